@@ -1,0 +1,35 @@
+{{- define "pulsar-operator.rules.clusters" -}}
+- {apiGroups: [pulsar-operator.dev], resources: [pulsarclusters], verbs: [get, list, watch]}
+- {apiGroups: [pulsar-operator.dev], resources: [pulsarclusters/status], verbs: [update]}
+- {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch, create, patch, update, delete]}
+- {apiGroups: [""], resources: [secrets, services], verbs: [get, list, watch, create, patch]}
+- {apiGroups: [""], resources: [pods], verbs: [list, watch, patch, delete]}
+- {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [list, watch, delete]}
+- {apiGroups: [""], resources: [events], verbs: [list, create]}
+- {apiGroups: [apps], resources: [statefulsets, deployments], verbs: [get, list, watch, create, patch, delete]}
+- {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [get, list, watch, create, patch, delete]}
+- {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [get, list, watch, create, patch]}
+{{- end }}
+
+{{- define "pulsar-operator.rules.topology" -}}
+- {apiGroups: [""], resources: [nodes], verbs: [get]}
+- {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [get]}
+{{- end }}
+
+{{- define "pulsar-operator.rules.lease" -}}
+- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+- {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [pulsar-operator], verbs: [get, update]}
+{{- end }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ quote .Release.Name }}
+  namespace: {{ quote .Release.Namespace }}
+  labels: {{- include "pulsar-operator.labels" . | nindent 4 }}
+{{- include "pulsar-operator.grant" (dict "root" . "name" "lease" "namespace" .Release.Namespace) }}
+{{- include "pulsar-operator.grant" (dict "root" . "name" "topology") }}
+{{- range .Values.watchNamespaces }}
+{{- include "pulsar-operator.grant" (dict "root" $ "name" "clusters" "namespace" .) }}
+{{- else }}
+{{- include "pulsar-operator.grant" (dict "root" . "name" "clusters") }}
+{{- end }}

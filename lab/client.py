@@ -1,0 +1,41 @@
+"""A pod that runs Apache's Python client inside Kubernetes, so that callers need nothing but a kubeconfig."""
+
+import base64
+import json
+from pathlib import Path
+from typing import Any
+
+from lab.kubectl import apply, get, kubectl, pulsar_image
+
+PROGRAM = Path(__file__).with_name("client_program.py").read_text()
+
+
+def admin_secret(namespace: str, cluster: str) -> dict[str, str]:
+    data = get(namespace, "secret", f"{cluster}-admin")["data"]
+    return {key: base64.b64decode(value).decode() for key, value in data.items()}
+
+
+class ClientPod:
+    def __init__(self, namespace: str) -> None:
+        self.namespace = namespace
+        container = {
+            "name": "client",
+            "image": pulsar_image(),
+            "command": ["sleep", "86400"],
+            "securityContext": {
+                "runAsNonRoot": True,
+                "allowPrivilegeEscalation": False,
+                "capabilities": {"drop": ["ALL"]},
+                "seccompProfile": {"type": "RuntimeDefault"},
+            },
+        }
+        spec = {"containers": [container], "terminationGracePeriodSeconds": 0}
+        apply(namespace, {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "client"}, "spec": spec})
+        kubectl(namespace, "wait", "--for=condition=Ready", "pod/client", "--timeout=600s")
+
+    def call(self, action: str, connection: dict[str, str], **arguments: Any) -> Any:
+        """Run one function of client_program.py. `connection` has the keys of a `<name>-admin` Secret."""
+        request = json.dumps({"action": action, "connection": connection, "arguments": arguments})
+        return json.loads(
+            kubectl(self.namespace, "exec", "-i", "client", "--", "python3", "-c", PROGRAM, stdin=request)
+        )

@@ -1,0 +1,1 @@
+"""All I/O with Pulsar, BookKeeper and ZooKeeper."""

@@ -1,0 +1,28 @@
+"""All calls to a running Pulsar, behind one object that a test can replace."""
+
+import asyncio
+
+from pulsar_operator.admin import broker, zookeeper
+from pulsar_operator.api.observation import Verdict
+
+ISOLATION_TIMEOUT_SECONDS = 3
+
+
+async def is_unreachable(ip: str, port: int) -> Verdict:
+    """Some network plugins drop a forbidden connection, and others refuse it."""
+    try:
+        async with asyncio.timeout(ISOLATION_TIMEOUT_SECONDS):
+            _, writer = await asyncio.open_connection(ip, port)
+    except OSError:
+        return Verdict(True)
+    writer.close()
+    return Verdict(False)
+
+
+class Pulsar:
+    server_state = staticmethod(zookeeper.server_state)
+    read_metadata = staticmethod(zookeeper.read_metadata)
+    write_metadata = staticmethod(zookeeper.write)
+    names_any_ledger = staticmethod(zookeeper.names_any_ledger)
+    can_publish = staticmethod(broker.can_publish)
+    is_unreachable = staticmethod(is_unreachable)

@@ -1,0 +1,226 @@
+"""The spec of a PulsarCluster. Rules across fields are CEL, so that the API server refuses a mistake at apply."""
+
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, ConfigDict, Field, WithJsonSchema
+
+from pulsar_operator.api import config_keys
+from pulsar_operator.api.fields import Cpu, Model, Object, Size, checked, rule, size_between, validations
+
+MAX_BOOKIES = 200
+MAX_BROKERS = 200
+MEMORY_FLAG = (
+    "-X(m[snx]|ss)|-XX:((Max|Initial|Min|SoftMax)(HeapSize|RAM)|MaxDirectMemorySize|(Max)?NewSize|Flags|VMOptionsFile)"
+    "|-Dio.netty.maxDirectMemory"
+)
+
+JvmOption = Annotated[
+    str,
+    Field(
+        max_length=512,
+        json_schema_extra=validations(
+            rule(r"self.matches('^-\\S+$')", "write one flag for each list item, starting with - and without spaces"),
+            rule(f"!self.matches('^({MEMORY_FLAG})')", "remove this flag: memory follows from resources.limits.memory"),
+        ),
+    ),
+]
+ObjectName = Annotated[
+    str,
+    Field(max_length=253),
+    checked("self.matches('^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')", "write a name of lower-case letters, digits, - and ."),
+]
+VolumeSize = Annotated[Size, size_between("1Gi", "1Pi")]
+
+
+def _config(owned: dict[str, str]) -> Any:
+    return BeforeValidator(config_keys.reader(owned)), WithJsonSchema(config_keys.schema(owned))
+
+
+_CONFIG = "Keys of `{}`, as strings, numbers or booleans. Keys that the operator owns are refused."
+
+
+class Amounts(Model):
+    cpu: Cpu | None = None
+    """Cores, such as `2`, `0.5` or `500m`."""
+    memory: Annotated[Size, size_between("128Mi", "1Ti")] | None = None
+    """Such as `8Gi`, `1.5Gi` or `8G`."""
+    ephemeral_storage: Annotated[Size, size_between("128Mi", "1Pi")] | None = Field(None, alias="ephemeral-storage")
+    """Scratch space on the node."""
+
+
+class Resources(Model):
+    requests: Amounts | None = None
+    """What the scheduler reserves. A request that is left out equals its limit."""
+    limits: Amounts | None = None
+    """The memory limit decides every JVM size. If it is left out, it equals the request."""
+
+
+class PodMetadata(Model):
+    labels: dict[str, str] | None = None
+    """Extra labels."""
+    annotations: dict[str, str] | None = None
+    """Extra annotations."""
+
+
+class PodTemplate(Model):
+    metadata: PodMetadata | None = None
+    """Added to the pod's own."""
+    spec: Object | None = None
+    """Part of a pod spec. Lists of named things merge by name; other lists replace ours."""
+
+
+class Tier(Model):
+    resources: Resources | None = None
+    """Heap, direct memory, caches and thread pools follow from these."""
+    jvm_options: list[JvmOption] = Field(default_factory=list, max_length=64)
+    """Extra JVM flags, one for each item. Memory flags are refused."""
+    pod_template: PodTemplate | None = None
+    """Merged over the generated pod."""
+    config: dict[str, str] = Field(default_factory=dict)
+
+
+class Volume(Model):
+    size: VolumeSize = "10Gi"
+    """The size of each claim."""
+    storage_class_name: ObjectName | None = None
+    """Left out, the default class of Kubernetes."""
+
+
+class Disks(Volume):
+    count: int = Field(1, ge=1, le=16)
+    """Claims of this kind for each bookie. Fixed at creation."""
+
+
+class LedgerDisks(Disks):
+    size: VolumeSize = "50Gi"
+    """The size of each claim."""
+
+
+class ZooKeeper(Tier):
+    replicas: Annotated[int, checked("self in [1, 3, 5, 7]", "use 1, 3, 5 or 7: an even number adds no safety")] = 3
+    """Servers: 1, 3, 5 or 7. A running ensemble is not resized."""
+    data: Volume = Volume()
+    """The volume for snapshots, and for the transaction log unless `log` is set."""
+    log: Volume | None = None
+    """A volume of its own for the transaction log. Whether there is one is fixed at creation."""
+    config: Annotated[dict[str, str], *_config(config_keys.ZOOKEEPER)] = Field(
+        default_factory=dict, description=_CONFIG.format("zookeeper.conf")
+    )
+
+
+class Bookies(Tier):
+    replicas: int = Field(4, ge=1, le=MAX_BOOKIES)
+    """Bookies. One that has started is not removed."""
+    journal: Disks = Disks()
+    """Every write is synced here before it is acknowledged: use the fastest disks."""
+    ledgers: LedgerDisks = LedgerDisks()
+    """Where messages are kept."""
+    config: Annotated[dict[str, str], *_config(config_keys.BOOKIE)] = Field(
+        default_factory=dict, description=_CONFIG.format("bookkeeper.conf")
+    )
+
+
+class AutoRecovery(Tier):
+    replicas: int = Field(1, ge=0, le=10)
+    """Pods that copy the ledgers of a lost bookie. With 0, nothing does."""
+    config: Annotated[dict[str, str], *_config(config_keys.AUTO_RECOVERY)] = Field(
+        default_factory=dict, description=_CONFIG.format("bookkeeper.conf")
+    )
+
+
+class Brokers(Tier):
+    replicas: int = Field(3, ge=0, le=MAX_BROKERS)
+    """Brokers. `kubectl scale` sets this field."""
+    config: Annotated[dict[str, str], *_config(config_keys.BROKER)] = Field(
+        default_factory=dict, description=_CONFIG.format("broker.conf")
+    )
+
+
+class Quorum(Model):
+    model_config = ConfigDict(
+        json_schema_extra=validations(
+            rule("self.ack <= self.write", "ack cannot exceed write: lower ack or raise write", ".ack"),
+            rule(
+                "self.write <= self.ensemble", "write cannot exceed ensemble: lower write or raise ensemble", ".write"
+            ),
+        )
+    )
+    ensemble: int = Field(ge=1, le=5)
+    """Bookies that share one ledger."""
+    write: int = Field(ge=1, le=5)
+    """Copies of each message."""
+    ack: int = Field(ge=1, le=5)
+    """Copies that must be on disk before the producer is answered."""
+
+
+class Switch(Model):
+    enabled: bool = True
+    """Set to false to switch it off."""
+
+
+class Tls(Switch):
+    model_config = ConfigDict(
+        json_schema_extra=validations(
+            rule("self.enabled || !has(self.secretName)", "remove secretName, or set enabled to true", ".secretName")
+        )
+    )
+    secret_name: ObjectName | None = None
+    """A Secret with your own `tls.crt`, `tls.key` and `ca.crt`. Left out, the operator is the authority."""
+
+
+class Security(Model):
+    tls: Tls = Tls()
+    """TLS with hostname verification on every broker port."""
+    authentication: Switch = Switch()
+    """Token authentication, and authorisation."""
+    network_policy: Switch = Switch()
+    """NetworkPolicies that close ZooKeeper, bookies and auto-recovery to all other pods."""
+
+
+class ClusterSpec(Model):
+    model_config = ConfigDict(
+        json_schema_extra=validations(
+            rule(
+                "!has(self.quorum) || self.quorum.ensemble <= self.bookies.replicas",
+                "quorum.ensemble cannot exceed bookies.replicas: add bookies or lower the quorum",
+                ".quorum.ensemble",
+            )
+        )
+    )
+    version: Annotated[
+        str,
+        Field(max_length=32),
+        checked(
+            "self.matches('^[0-9]+[.][0-9]+[.][0-9]+$') && !self.matches('^([0-3][.].*|4[.]0[.][0-6]|4[.]1[.]0)$')",
+            "write a Pulsar release as three numbers, such as 4.0.7; those before it, and 4.1.0, can lose messages",
+        ),
+    ]
+    """The Pulsar release, 4.0.7 or later. An operator upgrade never changes it."""
+    image: (
+        Annotated[str, Field(max_length=512), checked(r"self.matches('^\\S+$')", "write the reference without spaces")]
+        | None
+    ) = None
+    """A full image reference, which may pin a digest. Left out, `<pulsar.repository>:<version>`."""
+    cluster_name: (
+        Annotated[
+            str,
+            Field(max_length=63),
+            checked("self.matches('^[A-Za-z0-9][-_A-Za-z0-9]*$')", "use only letters, digits, - and _"),
+        ]
+        | None
+    ) = None
+    """Pulsar's own name for the cluster. Left out, the resource's name. Fixed at creation."""
+    max_message_size: Annotated[Size, size_between("64Ki", "256Mi")] = "5Mi"
+    """The one input for every frame limit and memory bound."""
+    quorum: Quorum | None = None
+    """Left out, it is chosen at creation: 3/3/2 from 5 bookies, 2/2/2 from 2, else 1/1/1."""
+    zookeeper: ZooKeeper = ZooKeeper()
+    """The metadata store."""
+    bookies: Bookies = Bookies()
+    """The storage nodes."""
+    auto_recovery: AutoRecovery = AutoRecovery()
+    """BookKeeper's auditor and replication worker."""
+    brokers: Brokers = Brokers()
+    """The nodes that clients talk to."""
+    security: Security = Security()
+    """Everything here is on by default."""

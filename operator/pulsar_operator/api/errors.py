@@ -1,0 +1,19 @@
+"""The one error that a person has to act on."""
+
+from pydantic import ValidationError
+
+
+class Refusal(Exception):
+    """The resource cannot be carried out. The message names the field and the cure, and ends up in `Stalled`."""
+
+    def __init__(self, message: str, reason: str = "InvalidSpec") -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
+def explain(error: ValidationError, root: str) -> str:
+    """Name each field, but never its value: it could be a password."""
+    return "; ".join(
+        f"{'.'.join([root, *map(str, problem['loc'])])}: {problem['msg'].removeprefix('Value error, ')}"
+        for problem in error.errors()[:5]
+    )

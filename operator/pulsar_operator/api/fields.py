@@ -1,0 +1,83 @@
+"""Building blocks of the resource models: the base class, CEL rules and quantities."""
+
+from decimal import Decimal
+from typing import Annotated, Any
+
+from kubernetes.utils import parse_quantity
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, WithJsonSchema
+from pydantic.alias_generators import to_camel
+
+Object = dict[str, Any]
+MIB = 1 << 20
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(
+        alias_generator=to_camel,
+        populate_by_name=True,
+        extra="forbid",
+        frozen=True,
+        use_attribute_docstrings=True,
+    )
+
+    def dump(self) -> Object:
+        return self.model_dump(by_alias=True, exclude_none=True, mode="json")
+
+
+def rule(expression: str, message: str, field_path: str | None = None) -> Object:
+    return {"rule": expression, "message": message} | ({"fieldPath": field_path} if field_path else {})
+
+
+def validations(*rules: Object) -> Object:
+    return {"x-kubernetes-validations": list(rules)}
+
+
+def checked(expression: str, message: str) -> Any:
+    return Field(json_schema_extra=validations(rule(expression, message)))
+
+
+def amount(quantity: str | float) -> Decimal:
+    return Decimal(parse_quantity(str(quantity)))
+
+
+def mebibytes(quantity: str | float) -> int:
+    return int(amount(quantity)) // MIB
+
+
+def _canonical_size(quantity: str | int) -> str:
+    """One spelling for each size, so that respelling it restarts nothing."""
+    size = int(amount(quantity))
+    for unit in ("Ti", "Gi", "Mi", "Ki", "T", "G", "M", "k"):
+        if size % amount(f"1{unit}") == 0:
+            return f"{size // amount(f'1{unit}')}{unit}"
+    return str(size)
+
+
+def _canonical_cpu(quantity: str | float) -> str:
+    millicores = int(amount(quantity) * 1000)
+    if not 1 <= millicores <= 1_024_000:
+        raise ValueError("write between 1m and 1024 cores, such as 500m, 0.5 or 2")
+    return f"{millicores}m" if millicores % 1000 else str(millicores // 1000)
+
+
+def size_between(least: str, most: str) -> Any:
+    size = "quantity(string(self))"
+    return checked(
+        f"isQuantity(string(self)) && !{size}.isLessThan(quantity('{least}')) "
+        f"&& !{size}.isGreaterThan(quantity('{most}'))",
+        f"write a size from {least} to {most}, with a unit such as Mi, Gi or G "
+        "(a bare number counts bytes, m means thousandths of a byte, and GB or gi is no unit)",
+    )
+
+
+Size = Annotated[
+    str | int,
+    AfterValidator(_canonical_size),
+    WithJsonSchema({"x-kubernetes-int-or-string": True, "maxLength": 32}),
+]
+# int-or-string would refuse `cpu: 0.5`, so the schema names no type.
+Cpu = Annotated[
+    str | float,
+    AfterValidator(_canonical_cpu),
+    WithJsonSchema({"x-kubernetes-preserve-unknown-fields": True, "pattern": r"^([0-9]*\.?[0-9]+|[0-9]+m)$"}),
+]

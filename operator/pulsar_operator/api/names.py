@@ -1,0 +1,106 @@
+"""The names, labels and ports of a cluster's parts."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+GROUP = "pulsar-operator.dev"
+VERSION = "v1alpha1"
+OPERATOR = "pulsar-operator"
+
+CLUSTER_LABEL = f"{GROUP}/cluster"
+COMPONENT_LABEL = "app.kubernetes.io/component"
+REVISION_LABEL = f"{GROUP}/revision"
+PAUSED_ANNOTATION = f"{GROUP}/paused"
+IDENTITY_ANNOTATION = f"{GROUP}/identity"
+RENDERED_ANNOTATION = f"{GROUP}/rendered"
+
+ZOOKEEPER_PORT = 2181
+ZOOKEEPER_QUORUM_PORT = 2888
+ZOOKEEPER_ELECTION_PORT = 3888
+FIRST_BOOKIE_PORT = 3181
+HTTP_PORT = 8000
+
+
+class Component(StrEnum):
+    ZOOKEEPER = "zookeeper"
+    BOOKIE = "bookie"
+    AUTO_RECOVERY = "autorecovery"
+    BROKER = "broker"
+
+    @property
+    def field(self) -> str:
+        """The tier's key in spec and status."""
+        return {"bookie": "bookies", "autorecovery": "autoRecovery", "broker": "brokers"}.get(self, self.value)
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    scheme: str
+    port_name: str
+    port: int
+
+
+def broker_endpoints(tls: bool) -> tuple[Endpoint, Endpoint]:
+    """The binary protocol's and the admin API's."""
+    if tls:
+        return Endpoint("pulsar+ssl", "tls-pulsar", 6651), Endpoint("https", "https", 8443)
+    return Endpoint("pulsar", "tcp-pulsar", 6650), Endpoint("http", "http", 8080)
+
+
+@dataclass(frozen=True)
+class Environment:
+    """What is the same for every cluster that one operator serves."""
+
+    operator_namespace: str
+    dns_domain: str
+    pulsar_repository: str
+    serves_other_namespaces: bool
+    assigns_groups: bool
+    """OpenShift gives each namespace its own fsGroup, and refuses any other."""
+
+
+@dataclass(frozen=True)
+class Names:
+    name: str
+    namespace: str
+    dns_domain: str
+
+    def of(self, part: str) -> str:
+        return f"{self.name}-{part}"
+
+    @property
+    def record(self) -> str:
+        return self.of("identity")
+
+    @property
+    def keys_secret(self) -> str:
+        return self.of("keys")
+
+    @property
+    def admin_secret(self) -> str:
+        return self.of("admin")
+
+    @property
+    def broker_secret(self) -> str:
+        return self.of("broker")
+
+    def host(self, service: str) -> str:
+        return f"{self.of(service)}.{self.namespace}.svc.{self.dns_domain}"
+
+    def member_host(self, component: Component, ordinal: int) -> str:
+        return f"{self.of(component)}-{ordinal}.{self.host(component)}"
+
+    @property
+    def broker_domains(self) -> list[str]:
+        """A broker's name is its dashed address under the first of these that the cluster's DNS serves."""
+        return [f"{self.namespace}.pod.{self.dns_domain}", self.host("broker-headless")]
+
+    def url(self, endpoint: Endpoint) -> str:
+        return f"{endpoint.scheme}://{self.host(Component.BROKER)}:{endpoint.port}"
+
+    def selector(self, component: Component) -> dict[str, str]:
+        return {CLUSTER_LABEL: self.name, COMPONENT_LABEL: component.value}
+
+
+def ordinal_of(name: str) -> int:
+    return int(name.rpartition("-")[2])

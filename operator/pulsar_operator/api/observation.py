@@ -1,0 +1,109 @@
+"""Everything that one pass has seen. The plan is a function of this alone."""
+
+import base64
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from pulsar_operator.api.fields import Object
+from pulsar_operator.api.names import COMPONENT_LABEL, PAUSED_ANNOTATION, Component, Environment, Names
+from pulsar_operator.api.pods import Pod
+from pulsar_operator.api.record import Record
+from pulsar_operator.api.status import ClusterStatus
+
+CLAIM = "PersistentVolumeClaim"
+CHILD_KINDS = ("ConfigMap", "Secret", "Service", "NetworkPolicy", "PodDisruptionBudget", "StatefulSet", "Deployment")
+OBSERVED_KINDS = (*CHILD_KINDS, "Pod", CLAIM)
+
+
+@dataclass(frozen=True)
+class ZooKeeperServer:
+    is_leader: bool
+    synced_followers: int
+
+
+@dataclass(frozen=True)
+class Node:
+    """A znode."""
+
+    data: bytes
+    version: int
+    modified: int
+
+
+@dataclass(frozen=True)
+class Metadata:
+    """What ZooKeeper's leader holds."""
+
+    instance_id: str | None
+    clusters: frozenset[str] = frozenset()
+    cookies: frozenset[str] = frozenset()
+    writable: dict[str, int] = field(default_factory=dict)
+    """Each writable bookie, with the transaction id of its registration."""
+    read_only: frozenset[str] = frozenset()
+    under_replicated: bool = False
+    nodes: dict[str, Node] = field(default_factory=dict)
+    """The znodes that the operator keeps up to date, by path."""
+
+
+@dataclass(frozen=True)
+class Verdict:
+    passed: bool
+    detail: str = ""
+
+
+@dataclass
+class Observation:
+    resource: Object
+    environment: Environment
+    now: datetime
+    objects: dict[str, dict[str, Object]]
+    """By kind and name."""
+    zookeeper: dict[str, ZooKeeperServer] = field(default_factory=dict)
+    """The servers that are part of a quorum, by pod."""
+    metadata: Metadata | None = None
+    zones: dict[str, str | None] = field(default_factory=dict)
+    """By node, for the nodes that run bookies."""
+    missing_classes: set[str] = field(default_factory=set)
+    warnings: dict[str, Object] = field(default_factory=dict)
+    """The latest Warning Event about each object, by its UID. Read only while something has not started."""
+    user_tls_secret: Object | None = None
+    can_publish: Verdict | None = None
+    """This and the fields below come from checks in the background; they are absent until those finish."""
+    broker_health: dict[str, Verdict] = field(default_factory=dict)
+    isolation: Verdict | None = None
+    unreferenced: set[str] = field(default_factory=set)
+    """Former bookies that a complete scan found in no ledger."""
+
+    @property
+    def names(self) -> Names:
+        meta = self.resource["metadata"]
+        return Names(meta["name"], meta["namespace"], self.environment.dns_domain)
+
+    @property
+    def status(self) -> ClusterStatus:
+        # A newer operator may have added fields.
+        return ClusterStatus.model_validate(self.resource.get("status", {}), extra="ignore")
+
+    @property
+    def paused(self) -> bool:
+        value: str = self.resource["metadata"].get("annotations", {}).get(PAUSED_ANNOTATION, "")
+        return value.strip().lower() not in ("", "false", "no", "off", "0")
+
+    def stored_record(self) -> Record | None:
+        config_map = self.objects["ConfigMap"].get(self.names.record)
+        return Record.read(config_map) if config_map else None
+
+    def of(self, kind: str, component: Component) -> list[Object]:
+        objects = self.objects[kind].values()
+        return [obj for obj in objects if obj["metadata"].get("labels", {}).get(COMPONENT_LABEL) == component]
+
+    def pods(self, component: Component) -> list[Pod]:
+        # An evicted pod of a Deployment stays around, though it has been replaced.
+        return [pod for pod in map(Pod, self.of("Pod", component)) if not pod.finished]
+
+    def secret(self, name: str) -> dict[str, bytes]:
+        return secret_data(self.objects["Secret"].get(name, {}))
+
+
+def secret_data(secret: Object) -> dict[str, bytes]:
+    return {key: base64.b64decode(value) for key, value in secret.get("data", {}).items()}

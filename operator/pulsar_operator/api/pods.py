@@ -1,0 +1,102 @@
+"""Questions about a pod."""
+
+import re
+from dataclasses import dataclass
+from datetime import datetime
+
+from pulsar_operator.api.fields import Object
+from pulsar_operator.api.names import COMPONENT_LABEL
+
+_STARTING = ("ContainerCreating", "PodInitializing")
+
+
+@dataclass(frozen=True)
+class Report:
+    """Why a start script gave up, from its termination message."""
+
+    reason: str
+    subject: str
+    message: str
+
+
+@dataclass(frozen=True)
+class Pod:
+    raw: Object
+
+    @property
+    def name(self) -> str:
+        return str(self.raw["metadata"]["name"])
+
+    @property
+    def uid(self) -> str:
+        return str(self.raw["metadata"]["uid"])
+
+    @property
+    def ip(self) -> str | None:
+        return self._status.get("podIP")
+
+    @property
+    def node(self) -> str | None:
+        name: str | None = self.raw["spec"].get("nodeName")
+        return name
+
+    @property
+    def _status(self) -> Object:
+        return dict(self.raw.get("status", {}))
+
+    def label(self, key: str) -> str | None:
+        value: str | None = self.raw["metadata"]["labels"].get(key)
+        return value
+
+    def condition(self, name: str) -> Object:
+        return next((found for found in self._status.get("conditions", []) if found["type"] == name), {})
+
+    @property
+    def terminating(self) -> bool:
+        return "deletionTimestamp" in self.raw["metadata"]
+
+    @property
+    def finished(self) -> bool:
+        return self._status.get("phase") in ("Succeeded", "Failed")
+
+    @property
+    def ready(self) -> bool:
+        return self.condition("Ready").get("status") == "True" and not self.terminating
+
+    def seconds_unready(self, now: datetime) -> float:
+        since = self.condition("Ready").get("lastTransitionTime") or self.raw["metadata"]["creationTimestamp"]
+        return 0 if self.ready else (now - datetime.fromisoformat(since)).total_seconds()
+
+    @property
+    def containers(self) -> list[Object]:
+        return [*self._status.get("initContainerStatuses", []), *self._status.get("containerStatuses", [])]
+
+    @property
+    def main_container(self) -> Object:
+        return next((found for found in self.containers if found["name"] == self.label(COMPONENT_LABEL)), {})
+
+    @property
+    def unschedulable(self) -> bool:
+        return self.condition("PodScheduled").get("status") == "False"
+
+    @property
+    def failing_containers(self) -> list[Object]:
+        return [container for container in self.containers if _is_failing(container)]
+
+    @property
+    def report(self) -> Report | None:
+        if self.main_container.get("started") or self.terminating:
+            return None
+        match = re.fullmatch(r"pulsar-operator (\w+) (\S+): (.*)", last_exit(self.main_container).get("message", ""))
+        return Report(*match.groups()) if match else None
+
+
+def last_exit(container: Object) -> Object:
+    return dict(container.get("state", {}).get("terminated") or container.get("lastState", {}).get("terminated", {}))
+
+
+def _is_failing(container: Object) -> bool:
+    if waiting := container.get("state", {}).get("waiting"):
+        return waiting.get("reason") not in _STARTING
+    # Between two crashes a container runs, but it has not passed its startup probe.
+    return bool(last_exit(container).get("exitCode")) and not container.get("started")

@@ -1,0 +1,75 @@
+"""The identity record: what must be remembered for as long as the volumes live. Its format is a promise."""
+
+import re
+from typing import Literal, Self
+
+from pydantic import ValidationError
+
+from pulsar_operator.api.cluster import Quorum
+from pulsar_operator.api.errors import Refusal, explain
+from pulsar_operator.api.fields import Model, Object
+from pulsar_operator.api.names import FIRST_BOOKIE_PORT, ordinal_of
+
+RECORD_KEY = "record.json"
+
+
+class BookieIdentity(Model):
+    """One set of disks. No two ever share a port, so an empty bookie cannot answer for another at its address."""
+
+    pod: str
+    port: int
+    used: bool = False
+    """It has written its cookie, so it may hold data and is never offered to empty disks again."""
+
+    @classmethod
+    def from_cookie(cls, bookie_id: str) -> Self | None:
+        match = re.fullmatch(r"(.+-bookie-\d+)-(\d+)", bookie_id)
+        return cls(pod=match[1], port=int(match[2]), used=True) if match else None
+
+    @property
+    def id(self) -> str:
+        return f"{self.pod}-{self.port}"
+
+    @property
+    def ordinal(self) -> int:
+        return ordinal_of(self.pod)
+
+
+class Layout(Model):
+    """What is fixed at creation."""
+
+    cluster_name: str
+    zookeeper_log: bool
+    journal_count: int
+    ledger_count: int
+
+
+class Record(Model):
+    format: Literal[1] = 1
+    layout: Layout
+    bootstrap: bool
+    """Nothing was stored yet: empty ZooKeeper servers may vote, and the metadata may be initialised."""
+    instance_id: str | None = None
+    zookeeper_members: int
+    default_quorum: Quorum
+    largest_message_size: int
+    superuser_generation: int = 1
+    bookies: tuple[BookieIdentity, ...] = ()
+    former_bookies: tuple[BookieIdentity, ...] = ()
+    """Identities whose disks are gone, kept until no ledger names them."""
+    next_bookie_port: int = FIRST_BOOKIE_PORT
+
+    @classmethod
+    def read(cls, config_map: Object) -> Self:
+        try:
+            return cls.model_validate_json(config_map.get("data", {}).get(RECORD_KEY, ""))
+        except ValidationError as error:
+            raise Refusal(
+                f"ConfigMap {config_map['metadata']['name']} was edited, or written by a newer operator "
+                f"({explain(error, RECORD_KEY)}). Upgrade the operator, or delete the ConfigMap: "
+                "it is rebuilt from the volumes",
+                "RecordUnreadable",
+            ) from None
+
+    def but(self, **changes: object) -> Self:
+        return self.model_copy(update=changes)

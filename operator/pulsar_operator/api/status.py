@@ -1,0 +1,66 @@
+"""The status of a PulsarCluster."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from pulsar_operator.api.cluster import Quorum
+from pulsar_operator.api.fields import Model
+
+
+class Condition(Model):
+    type: str
+    """`Ready`, `Reconciling`, `Stalled`, `Degraded` or `StorageIsolated`."""
+    status: Literal["True", "False", "Unknown"]
+    """Whether it holds."""
+    reason: str
+    """One word, for programs."""
+    message: str
+    """What is so, and what you can do."""
+    observed_generation: int
+    """The generation that it describes."""
+    last_transition_time: str = Field(json_schema_extra={"format": "date-time"})
+    """When `status` last changed."""
+
+
+class TierStatus(Model):
+    replicas: int
+    """Pods that exist."""
+    ready_replicas: int
+    """Pods that are Ready."""
+    ready: str
+    """Ready pods and wanted pods, as `2/3`."""
+    selector: str
+    """The label selector of the tier's pods."""
+    sizes: dict[str, str] | None = None
+    """What was derived from `resources` and `maxMessageSize`."""
+
+
+class ClusterStatus(Model):
+    observed_generation: int = -1
+    """The last generation that the operator has looked at."""
+    conditions: list[Condition] | None = Field(
+        None, json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]}
+    )
+    """The state of the cluster."""
+    service_url: str | None = None
+    """For producers and consumers."""
+    web_service_url: str | None = None
+    """For the admin API."""
+    instance_id: str | None = None
+    """BookKeeper's id for the stored data."""
+    quorum: Quorum | None = None
+    """The quorum of new ledgers."""
+    largest_message_size: int | None = None
+    """The highest `maxMessageSize` so far, in bytes. Frame limits follow it, so that stored messages stay readable."""
+    zookeeper: TierStatus | None = None
+    """ZooKeeper servers."""
+    bookies: TierStatus | None = None
+    """Bookies."""
+    auto_recovery: TierStatus | None = None
+    """Auto-recovery pods."""
+    brokers: TierStatus | None = None
+    """Brokers, of all revisions."""
+
+    def condition(self, name: str) -> Condition | None:
+        return next((condition for condition in self.conditions or [] if condition.type == name), None)

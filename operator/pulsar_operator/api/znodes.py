@@ -1,0 +1,11 @@
+"""Where Pulsar and BookKeeper keep things in ZooKeeper."""
+
+LEDGERS = "/ledgers"
+INSTANCE_ID = f"{LEDGERS}/INSTANCEID"
+COOKIES = f"{LEDGERS}/cookies"
+WRITABLE = f"{LEDGERS}/available"
+READ_ONLY = f"{WRITABLE}/readonly"
+UNDER_REPLICATED = f"{LEDGERS}/underreplication/ledgers"
+RECOVERY_DELAY = f"{LEDGERS}/underreplication/lostBookieRecoveryDelay"
+RACKS = "/bookies"
+CLUSTERS = "/admin/clusters"

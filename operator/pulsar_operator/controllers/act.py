@@ -1,0 +1,96 @@
+"""Carries out one action."""
+
+import logging
+import time
+from http import HTTPStatus
+
+from pulsar_operator.admin.pulsar import Pulsar
+from pulsar_operator.api.actions import Action, Announce, Apply, Delete, Patch, Store
+from pulsar_operator.api.errors import Refusal
+from pulsar_operator.api.fields import Object
+from pulsar_operator.api.names import OPERATOR, RENDERED_ANNOTATION
+from pulsar_operator.api.observation import Observation
+from pulsar_operator.controllers.observe import leader_ip
+from pulsar_operator.kube.client import ApiError, Kube
+from pulsar_operator.plan.children import live_twin
+
+log = logging.getLogger(__name__)
+
+
+async def _apply(kube: Kube, seen: Observation, manifest: Object) -> None:
+    kind, name = manifest["kind"], manifest["metadata"]["name"]
+    if not live_twin(seen, manifest):
+        # It was not among the labelled objects, so one of this name is someone else's, unless it lost its label.
+        other = await kube.get(kind, seen.names.namespace, name)
+        if other and RENDERED_ANNOTATION not in other["metadata"].get("annotations", {}):
+            raise Refusal(
+                f"{kind} {name} exists, and is not the operator's. Remove it, or rename this resource", "NameTaken"
+            )
+    await kube.apply(manifest)
+
+
+async def _store(kube: Kube, manifest: Object, earlier: Object | None) -> None:
+    if earlier:
+        labels = earlier["metadata"].get("labels", {}) | manifest["metadata"]["labels"]
+        await kube.replace(manifest | {"metadata": earlier["metadata"] | {"labels": labels}})
+    else:
+        await kube.create(manifest)
+
+
+async def announce(kube: Kube, seen: Observation, news: Announce) -> None:
+    meta, now = seen.resource["metadata"], f"{seen.now:%FT%TZ}"
+    log.info("%s/%s: %s: %s", meta["namespace"], meta["name"], news.reason, news.message)
+    involved = {key: meta[key] for key in ("name", "namespace", "uid")}
+    event = {
+        "kind": "Event",
+        "metadata": {"name": f"{meta['name']}.{time.time_ns():x}", "namespace": meta["namespace"]},
+        "involvedObject": involved | {key: seen.resource[key] for key in ("apiVersion", "kind")},
+        "type": "Warning" if news.warning else "Normal",
+        "reason": news.reason,
+        "message": news.message,
+        "source": {"component": OPERATOR},
+        "firstTimestamp": now,
+        "lastTimestamp": now,
+        "count": 1,
+    }
+    try:
+        await kube.create(event)
+    except ApiError as error:
+        log.warning("%s/%s: an Event was not posted: %s", meta["namespace"], meta["name"], error)
+
+
+def _is_final(error: ApiError) -> bool:
+    # Server-side apply answers 500 to a misspelt field.
+    rejections = (
+        HTTPStatus.BAD_REQUEST,
+        HTTPStatus.FORBIDDEN,
+        HTTPStatus.REQUEST_ENTITY_TOO_LARGE,
+        HTTPStatus.UNPROCESSABLE_ENTITY,
+    )
+    return error.status in rejections or "typed patch object" in str(error)
+
+
+async def act(kube: Kube, pulsar: Pulsar, seen: Observation, action: Action) -> None:
+    try:
+        match action:
+            case Apply(manifest):
+                await _apply(kube, seen, manifest)
+            case Store(manifest, earlier):
+                await _store(kube, manifest, earlier)
+            case Patch(target, changes):
+                await kube.patch(target, changes)
+            case Delete(target, keep_dependents):
+                await kube.delete(target, keep_dependents)
+            case Announce():
+                await announce(kube, seen, action)
+            case _:
+                leader = leader_ip(seen)
+                assert leader, "metadata is planned only after the leader has answered"
+                await pulsar.write_metadata(leader, action)
+    except ApiError as error:
+        if isinstance(action, Apply | Store) and _is_final(error):
+            what = f"{action.manifest['kind']} {action.manifest['metadata']['name']}"
+            raise Refusal(
+                f"Kubernetes refused {what}; check podTemplate, quotas and policies: {error}", "Rejected"
+            ) from None
+        raise

@@ -1,0 +1,143 @@
+"""Reads what a pass needs, straight from the API server and from Pulsar: a cache could be stale."""
+
+import asyncio
+import logging
+import math
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import partial
+
+from pulsar_operator.admin.pulsar import Pulsar
+from pulsar_operator.admin.zookeeper import ZooKeeperError
+from pulsar_operator.api.errors import Refusal
+from pulsar_operator.api.fields import Object
+from pulsar_operator.api.names import CLUSTER_LABEL, Component, Environment
+from pulsar_operator.api.observation import CLAIM, OBSERVED_KINDS, Metadata, Observation, Verdict
+from pulsar_operator.api.record import Record
+from pulsar_operator.controllers.checks import Checks
+from pulsar_operator.kube.client import Kube
+from pulsar_operator.plan.claims import claims_of
+from pulsar_operator.plan.identity import trusted_metadata
+from pulsar_operator.plan.storage_health import writable_bookies
+
+log = logging.getLogger(__name__)
+ZONE_LABEL = "topology.kubernetes.io/zone"
+_TELLING_WARNINGS = (
+    "FailedCreate",
+    "ProvisioningFailed",
+    "FailedMount",
+    "FailedAttachVolume",
+    "FailedCreatePodSandBox",
+)
+
+
+def _by_name(objects: list[Object]) -> dict[str, Object]:
+    return {obj["metadata"]["name"]: obj for obj in objects}
+
+
+async def _kept_objects(kube: Kube, seen: Observation) -> None:
+    """What outlives the resource is also looked for without its labels, before anything is made in its place."""
+    names = seen.names
+    if not any(claim.may_hold_data for claim in claims_of(seen)) or names.record not in seen.objects["ConfigMap"]:
+        seen.objects[CLAIM] = _by_name(await kube.list(CLAIM, names.namespace))
+    for kind, name in (("ConfigMap", names.record), ("Secret", names.keys_secret)):
+        if name not in seen.objects[kind] and (found := await kube.get(kind, names.namespace, name)):
+            seen.objects[kind][name] = found
+
+
+async def _surroundings(kube: Kube, seen: Observation) -> None:
+    namespace = seen.names.namespace
+    nodes = list({pod.node for pod in seen.pods(Component.BOOKIE) if pod.node})
+    for name, node in zip(nodes, await asyncio.gather(*(kube.get("Node", None, name) for name in nodes)), strict=True):
+        if node:
+            seen.zones[name] = node["metadata"].get("labels", {}).get(ZONE_LABEL)
+    for name in {claim.storage_class or "" for claim in claims_of(seen) if not claim.may_hold_data}:
+        if name and not await kube.get("StorageClass", None, name):
+            seen.missing_classes.add(name)
+    if secret_name := seen.resource["spec"].get("security", {}).get("tls", {}).get("secretName"):
+        seen.user_tls_secret = await kube.get("Secret", namespace, secret_name)
+
+    pending = any(pod.get("status", {}).get("phase") == "Pending" for pod in seen.objects["Pod"].values())
+    stateful_sets = seen.objects["StatefulSet"].values()
+    if pending or any(live.get("status", {}).get("replicas", 0) < live["spec"]["replicas"] for live in stateful_sets):
+        events = await kube.list("Event", namespace, fieldSelector="type=Warning")
+        for event in sorted(events, key=lambda event: event.get("lastTimestamp") or ""):
+            if event.get("reason") in _TELLING_WARNINGS:
+                seen.warnings[event["involvedObject"].get("uid")] = event
+
+
+def leader_ip(seen: Observation) -> str | None:
+    pods = seen.pods(Component.ZOOKEEPER)
+    return next((pod.ip for pod in pods if pod.name in seen.zookeeper and seen.zookeeper[pod.name].is_leader), None)
+
+
+async def _zookeeper(pulsar: Pulsar, seen: Observation) -> None:
+    ips = {pod.name: pod.ip for pod in seen.pods(Component.ZOOKEEPER) if pod.ip}
+    states = await asyncio.gather(*map(pulsar.server_state, ips.values()))
+    seen.zookeeper = {name: state for name, state in zip(ips, states, strict=True) if state}
+    if leader := leader_ip(seen):
+        try:
+            seen.metadata = await pulsar.read_metadata(leader)
+        except ZooKeeperError as error:
+            log.warning("%s/%s: %s", seen.names.namespace, seen.names.name, error)
+
+
+def _check_brokers(pulsar: Pulsar, checks: Checks, seen: Observation) -> None:
+    """A health check writes a message, so a passed one is repeated only when something that it depends on changes."""
+    connection = seen.secret(seen.names.admin_secret)
+    ready = [pod for pod in seen.pods(Component.BROKER) if pod.ready]
+    if not ready or not connection:
+        return
+    secret = frozenset(connection.items())
+    lives = {pod.name: (pod.uid, pod.main_container.get("restartCount")) for pod in ready}
+    inputs = (secret, frozenset(lives.values()))
+    seen.can_publish = checks.verdict("publish", inputs, partial(pulsar.can_publish, connection), math.inf, 1)
+    if len(seen.of("Deployment", Component.BROKER)) > 1:
+        for pod in ready:
+            run = partial(pulsar.can_publish, connection, pod.ip)
+            if verdict := checks.verdict(pod.name, (secret, lives[pod.name]), run, math.inf, 5):
+                seen.broker_health[pod.name] = verdict
+
+
+def _check_storage(
+    pulsar: Pulsar, checks: Checks, seen: Observation, record: Record, metadata: Metadata, leader: str
+) -> None:
+    ports = {bookie.pod: bookie.port for bookie in record.bookies if bookie.id in metadata.writable}
+    # The policies admit the operator to ZooKeeper, which has just answered, but not to a bookie, which is listening.
+    target = next((pod for pod in seen.pods(Component.BOOKIE) if pod.ready and pod.name in ports), None)
+    if target and target.ip and seen.objects["NetworkPolicy"]:
+        versions = frozenset(policy["metadata"]["resourceVersion"] for policy in seen.objects["NetworkPolicy"].values())
+        run = partial(pulsar.is_unreachable, target.ip, ports[target.name])
+        seen.isolation = checks.verdict("isolation", (target.uid, versions), run, 25, 25)
+
+    async def is_unreferenced(bookie_id: str) -> Verdict:
+        return Verdict(not await pulsar.names_any_ledger(leader, bookie_id))
+
+    registered = metadata.read_only.union(metadata.writable)
+    for bookie in record.former_bookies:
+        if bookie.id not in registered:
+            verdict = checks.verdict(bookie.id, None, partial(is_unreferenced, bookie.id), math.inf, 15)
+            seen.unreferenced |= {bookie.id} if verdict and verdict.passed else set()
+
+
+async def observe(
+    kube: Kube, pulsar: Pulsar, checks: Checks, environment: Environment, resource: Object
+) -> Observation:
+    meta = resource["metadata"]
+    selector = f"{CLUSTER_LABEL}={meta['name']}"
+    lists = await asyncio.gather(
+        *(kube.list(kind, meta["namespace"], labelSelector=selector) for kind in OBSERVED_KINDS)
+    )
+    objects = dict(zip(OBSERVED_KINDS, map(_by_name, lists), strict=True))
+    seen = Observation(resource, environment, datetime.now(UTC), objects)
+    await _kept_objects(kube, seen)
+    await asyncio.gather(_surroundings(kube, seen), _zookeeper(pulsar, seen))
+    # The plan reports a record that cannot be read.
+    with suppress(Refusal):
+        record, leader = seen.stored_record(), leader_ip(seen)
+        if record and leader and (metadata := trusted_metadata(seen, record)):
+            _check_storage(pulsar, checks, seen, record, metadata, leader)
+            if writable_bookies(seen, record) >= (seen.status.quorum or record.default_quorum).ensemble:
+                _check_brokers(pulsar, checks, seen)
+    checks.forget_unasked()
+    return seen

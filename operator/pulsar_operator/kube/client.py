@@ -1,0 +1,158 @@
+"""The Kubernetes API as raw JSON. The official client's typed models drop unknown fields, and cost 25 MiB."""
+
+import json
+import warnings
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import aiohttp
+from kubernetes.aio import config
+from kubernetes.aio.client import ApiClient
+from prometheus_client import Counter
+
+from pulsar_operator.api.fields import Object
+from pulsar_operator.api.names import GROUP, OPERATOR, VERSION
+
+TIMEOUT_SECONDS = 15
+WRITES = Counter("pulsar_operator_kubernetes_writes", "Writes sent to the Kubernetes API", ["kind"])
+
+
+@dataclass(frozen=True)
+class Kind:
+    api_version: str
+    plural: str
+
+
+KINDS = {
+    "PulsarCluster": Kind(f"{GROUP}/{VERSION}", "pulsarclusters"),
+    "ConfigMap": Kind("v1", "configmaps"),
+    "Event": Kind("v1", "events"),
+    "Node": Kind("v1", "nodes"),
+    "PersistentVolumeClaim": Kind("v1", "persistentvolumeclaims"),
+    "Pod": Kind("v1", "pods"),
+    "Secret": Kind("v1", "secrets"),
+    "Service": Kind("v1", "services"),
+    "Deployment": Kind("apps/v1", "deployments"),
+    "StatefulSet": Kind("apps/v1", "statefulsets"),
+    "Lease": Kind("coordination.k8s.io/v1", "leases"),
+    "NetworkPolicy": Kind("networking.k8s.io/v1", "networkpolicies"),
+    "PodDisruptionBudget": Kind("policy/v1", "poddisruptionbudgets"),
+    "StorageClass": Kind("storage.k8s.io/v1", "storageclasses"),
+}
+
+
+class ApiError(Exception):
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+        """0 if the server could not be reached."""
+
+    @property
+    def is_stale(self) -> bool:
+        """The object changed or went after it was read, which the next pass will see."""
+        return self.status in (404, 409)
+
+
+def _path(kind: str, namespace: str | None, name: str | None = None) -> str:
+    api_version = KINDS[kind].api_version
+    root = f"/apis/{api_version}" if "/" in api_version else f"/api/{api_version}"
+    return "/".join(filter(None, (root, namespace and f"namespaces/{namespace}", KINDS[kind].plural, name)))
+
+
+def _path_of(obj: Object) -> str:
+    return _path(obj["kind"], obj["metadata"].get("namespace"), obj["metadata"]["name"])
+
+
+def _typed(obj: Object) -> Object:
+    return {"apiVersion": KINDS[obj["kind"]].api_version} | obj
+
+
+def _trimmed(kind: str, obj: Object) -> Object:
+    obj["metadata"].pop("managedFields", None)
+    obj["kind"] = kind
+    return obj
+
+
+class Kube:
+    def __init__(self, api: Any) -> None:
+        self._api = api
+
+    async def _request(
+        self, method: str, path: str, body: Object | None = None, content_type: str = "application/json", **query: str
+    ) -> Object:
+        headers = {"Content-Type": content_type, "Accept": "application/json"}
+        _, url, headers, _, _ = await self._api.param_serialize(
+            method, path, query_params=list(query.items()), header_params=headers, auth_settings=["BearerToken"]
+        )
+        try:
+            response = await self._api.call_api(method, url, headers, body, _request_timeout=TIMEOUT_SECONDS)
+            text = await response.read()
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise ApiError(0, f"the Kubernetes API cannot be reached: {error!r}") from None
+        if response.status >= 300:
+            is_status = text.startswith(b"{")
+            raise ApiError(
+                response.status, json.loads(text).get("message") if is_status else text[:200].decode(errors="replace")
+            )
+        return dict(json.loads(text))
+
+    async def _write(
+        self, method: str, path: str, kind: str, body: Object, content_type: str = "application/json", **query: str
+    ) -> Object:
+        WRITES.labels(kind).inc()
+        return await self._request(method, path, body, content_type, fieldManager=OPERATOR, **query)
+
+    async def _optional(self, path: str) -> Object | None:
+        try:
+            return await self._request("GET", path)
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            return None
+
+    async def serves_group(self, group: str) -> bool:
+        return await self._optional(f"/apis/{group}") is not None
+
+    async def get(self, kind: str, namespace: str | None, name: str) -> Object | None:
+        found = await self._optional(_path(kind, namespace, name))
+        return found and _trimmed(kind, found)
+
+    async def list(self, kind: str, namespace: str | None, **selectors: str) -> list[Object]:
+        found = await self._request("GET", _path(kind, namespace), None, "application/json", **selectors)
+        return [_trimmed(kind, item) for item in found["items"]]
+
+    async def apply(self, manifest: Object) -> None:
+        body = _typed(manifest)
+        await self._write(
+            "PATCH", _path_of(manifest), manifest["kind"], body, "application/apply-patch+yaml", force="true"
+        )
+
+    async def create(self, manifest: Object) -> Object:
+        path = _path(manifest["kind"], manifest["metadata"]["namespace"])
+        return await self._write("POST", path, manifest["kind"], _typed(manifest))
+
+    async def replace(self, obj: Object, subresource: str = "") -> Object:
+        """Fails with 409 unless the object's resourceVersion is still the current one."""
+        return await self._write("PUT", _path_of(obj) + subresource, obj["kind"], _typed(obj))
+
+    async def patch(self, obj: Object, changes: Object) -> None:
+        changes = changes | {"metadata": changes.get("metadata", {}) | {"uid": obj["metadata"]["uid"]}}
+        await self._write("PATCH", _path_of(obj), obj["kind"], changes, "application/merge-patch+json")
+
+    async def delete(self, obj: Object, keep_dependents: bool) -> None:
+        options = {
+            "preconditions": {key: obj["metadata"][key] for key in ("uid", "resourceVersion")},
+            "propagationPolicy": "Orphan" if keep_dependents else "Background",
+        }
+        await self._write("DELETE", _path_of(obj), obj["kind"], options)
+
+
+@asynccontextmanager
+async def connected() -> AsyncIterator[Kube]:
+    # It warns whenever it falls back from a kubeconfig to the pod's service account.
+    with warnings.catch_warnings(action="ignore"):
+        await config.load_config()
+    async with ApiClient() as api:
+        yield Kube(api)

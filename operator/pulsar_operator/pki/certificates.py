@@ -1,0 +1,109 @@
+"""The operator's own certificate authority, and the check that any broker certificate must pass."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from cryptography import x509
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.serialization import Encoding, load_pem_private_key
+from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
+from cryptography.x509.verification import (
+    Criticality,
+    ExtensionPolicy,
+    PolicyBuilder,
+    Store,
+    VerificationError,
+)
+
+from pulsar_operator.pki import keys
+
+AUTHORITY_LIFE = timedelta(days=3650)
+CERTIFICATE_LIFE = timedelta(days=365)
+CLOCK_SKEW = timedelta(hours=1)
+
+
+@dataclass(frozen=True)
+class Pair:
+    certificate: bytes
+    key: bytes
+
+
+def _builder(common_name: str, key: keys.Key, now: datetime, life: timedelta) -> x509.CertificateBuilder:
+    return (
+        x509.CertificateBuilder()
+        .subject_name(_name(common_name))
+        .public_key(key.public_key())
+        .serial_number(x509.random_serial_number())
+        .not_valid_before(now - CLOCK_SKEW)
+        .not_valid_after(now + life)
+        .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
+    )
+
+
+def _name(common_name: str) -> x509.Name:
+    return x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, common_name)])
+
+
+def _signed(builder: x509.CertificateBuilder, key: keys.Key, signer: keys.Key) -> Pair:
+    return Pair(builder.sign(signer, SHA256()).public_bytes(Encoding.PEM), keys.private_pem(key))
+
+
+def new_authority(cluster: str, now: datetime) -> Pair:
+    key, name = keys.generate(), f"{cluster} Pulsar CA"
+    signs_certificates = x509.KeyUsage(False, False, False, False, False, True, True, False, False)
+    builder = (
+        _builder(name, key, now, AUTHORITY_LIFE)
+        .issuer_name(_name(name))
+        .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
+        .add_extension(signs_certificates, critical=True)
+    )
+    return _signed(builder, key, key)
+
+
+def issue(authority: Pair, hosts: list[str], now: datetime) -> Pair:
+    key, signer = keys.generate(), keys.load(authority.key)
+    builder = (
+        _builder("Pulsar broker", key, now, CERTIFICATE_LIFE)
+        .issuer_name(x509.load_pem_x509_certificate(authority.certificate).subject)
+        .add_extension(x509.SubjectAlternativeName([x509.DNSName(host) for host in hosts]), critical=False)
+        .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
+        .add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key()), critical=False)
+    )
+    return _signed(builder, key, signer)
+
+
+def checked(pair: Pair, trusted: bytes, hosts: list[str], at: datetime) -> Pair:
+    """The pair with its key as PKCS#8, which Pulsar needs. Raises ValueError unless clients would accept it at `at`."""
+    try:
+        leaf, *intermediates = x509.load_pem_x509_certificates(pair.certificate)
+        store = Store(x509.load_pem_x509_certificates(trusted))
+        key = load_pem_private_key(pair.key, None)
+    except (ValueError, TypeError, UnsupportedAlgorithm):
+        raise ValueError("tls.crt, ca.crt and an unencrypted tls.key must all be there, in PEM format") from None
+    if keys.public_der(key.public_key()) != keys.public_der(leaf.public_key()):
+        raise ValueError("tls.key does not belong to tls.crt")
+    listed = {
+        name.lower()
+        for extension in leaf.extensions
+        if isinstance(extension.value, x509.SubjectAlternativeName)
+        for name in extension.value.get_values_for_type(x509.DNSName)
+    }
+    if missing := [host for host in hosts if not listed & {host, f"*.{host.partition('.')[2]}"}]:
+        raise ValueError(f"tls.crt lacks the DNS names {', '.join(missing)}")
+    # Private authorities seldom follow the public web's profile, and Pulsar's clients do not ask them to.
+    lenient = ExtensionPolicy.permit_all()
+    policy = (
+        PolicyBuilder()
+        .store(store)
+        .time(at)
+        .extension_policies(
+            ca_policy=lenient.require_present(x509.BasicConstraints, Criticality.AGNOSTIC, None),
+            ee_policy=lenient.require_present(x509.SubjectAlternativeName, Criticality.AGNOSTIC, None),
+        )
+    )
+    try:
+        policy.build_server_verifier(x509.DNSName(hosts[0])).verify(leaf, intermediates)
+    except VerificationError as error:
+        raise ValueError(f"tls.crt has expired, or ca.crt does not vouch for it ({error})") from None
+    return Pair(pair.certificate, keys.private_pem(key))

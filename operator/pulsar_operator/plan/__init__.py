@@ -1,0 +1,1 @@
+"""Pure: an observation to actions and status."""

@@ -1,0 +1,76 @@
+"""Gives each set of bookie disks an identity, and retires one whose disks are gone once no ledger names it."""
+
+from collections.abc import Iterator
+
+from pulsar_operator.api import znodes
+from pulsar_operator.api.actions import Action, Announce, Delete, DeleteNode, Patch
+from pulsar_operator.api.errors import Refusal
+from pulsar_operator.api.names import HTTP_PORT, IDENTITY_ANNOTATION, Component, ordinal_of
+from pulsar_operator.api.observation import Metadata, Observation
+from pulsar_operator.api.record import BookieIdentity, Record
+
+
+def _known_identities(seen: Observation, record: Record, metadata: Metadata) -> dict[str, BookieIdentity]:
+    known = {bookie.id: bookie for bookie in (*record.former_bookies, *record.bookies)}
+    for bookie in filter(None, map(BookieIdentity.from_cookie, metadata.cookies)):
+        if bookie.pod.startswith(seen.names.of(Component.BOOKIE)):
+            known[bookie.id] = bookie
+    return known
+
+
+def with_bookies(seen: Observation, record: Record, metadata: Metadata, replicas: int) -> Record:
+    known = _known_identities(seen, record, metadata)
+    next_port = max([record.next_bookie_port, *(bookie.port + 1 for bookie in known.values())])
+    registered, recorded = metadata.read_only.union(metadata.writable), {bookie.id for bookie in record.bookies}
+    # A disk that was only missing for a while brings its earlier identity back.
+    by_claim = sorted(known.values(), key=lambda bookie: (bookie.id in registered, bookie.id in recorded, bookie.port))
+    current = {bookie.pod: bookie for bookie in by_claim}
+    for pod in sorted(seen.pods(Component.BOOKIE), key=lambda pod: ordinal_of(pod.name)):
+        bookie, report = current.get(pod.name), pod.report
+        lost = bookie and report and (report.reason, report.subject) == ("DiskLost", bookie.id)
+        # The rack must be written first, and only a scheduled pod has one.
+        if pod.node and not pod.terminating and (lost or (not bookie and ordinal_of(pod.name) < replicas)):
+            if next_port >= HTTP_PORT:
+                raise Refusal(f"Every bookie port below {HTTP_PORT} has been used once; move to a new cluster")
+            current[pod.name] = BookieIdentity(pod=pod.name, port=next_port)
+            next_port += 1
+    former = [bookie for bookie in known.values() if bookie.used and bookie != current[bookie.pod]]
+    return record.but(
+        bookies=tuple(sorted(current.values(), key=lambda bookie: bookie.ordinal)),
+        former_bookies=tuple(
+            bookie for bookie in former if bookie.id in metadata.cookies or bookie.id not in seen.unreferenced
+        ),
+        next_bookie_port=next_port,
+    )
+
+
+def announce_lost_disks(before: Record | None, record: Record) -> Iterator[Action]:
+    for bookie in record.former_bookies:
+        if before and bookie.id in {earlier.id for earlier in before.bookies}:
+            yield Announce("DiskLost", f"The data of {bookie.id} is gone; its pod goes on under another identity", True)
+
+
+def retire(seen: Observation, record: Record, metadata: Metadata) -> Iterator[Action]:
+    for bookie in record.former_bookies:
+        if bookie.id in seen.unreferenced and bookie.id in metadata.cookies:
+            yield DeleteNode(f"{znodes.COOKIES}/{bookie.id}")
+            yield Announce("BookieRetired", f"No ledger names {bookie.id} any more")
+
+
+def offer_identities(seen: Observation, record: Record) -> Iterator[Action]:
+    """The start script takes a new identity, and learns from a used one that its disks should not be empty."""
+    offers = {bookie.pod: f"{bookie.id} {'used' if bookie.used else 'new'}" for bookie in record.bookies}
+    for pod in seen.pods(Component.BOOKIE):
+        offer = offers.get(pod.name)
+        if offer and pod.node and pod.raw["metadata"].get("annotations", {}).get(IDENTITY_ANNOTATION) != offer:
+            yield Patch(pod.raw, {"metadata": {"annotations": {IDENTITY_ANNOTATION: offer}}})
+
+
+def stop_running(seen: Observation) -> Iterator[Action]:
+    """The pods come back, but their start script goes no further until the metadata is that of their disks."""
+    if seen.metadata:
+        yield from (
+            Delete(pod.raw)
+            for pod in seen.pods(Component.BOOKIE)
+            if pod.main_container.get("started") and not pod.terminating
+        )

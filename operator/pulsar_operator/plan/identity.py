@@ -1,0 +1,139 @@
+"""Keeps the identity record in step with the volumes and the metadata, and refuses what contradicts it."""
+
+from collections.abc import Iterator
+
+from pulsar_operator.api.cluster import ClusterSpec, Quorum
+from pulsar_operator.api.errors import Refusal
+from pulsar_operator.api.fields import amount
+from pulsar_operator.api.names import Component
+from pulsar_operator.api.observation import Metadata, Observation
+from pulsar_operator.api.record import Layout, Record
+from pulsar_operator.plan.claims import Claim
+
+_FIELDS = {
+    "cluster_name": "spec.clusterName",
+    "zookeeper_log": "whether there is a spec.zookeeper.log",
+    "journal_count": "spec.bookies.journal.count",
+    "ledger_count": "spec.bookies.ledgers.count",
+}
+
+
+def default_quorum(bookies: int) -> Quorum:
+    """From 3 bookies, enough are left for an ensemble when one of three zones fails."""
+    copies = 3 if bookies >= 5 else min(bookies, 2)
+    return Quorum(ensemble=copies, write=copies, ack=min(copies, 2))
+
+
+def _layout(seen: Observation, spec: ClusterSpec) -> Layout:
+    return Layout(
+        cluster_name=spec.cluster_name or seen.names.name,
+        zookeeper_log=spec.zookeeper.log is not None,
+        journal_count=spec.bookies.journal.count,
+        ledger_count=spec.bookies.ledgers.count,
+    )
+
+
+def _fresh(seen: Observation, spec: ClusterSpec) -> Record:
+    return Record(
+        layout=_layout(seen, spec),
+        bootstrap=True,
+        zookeeper_members=spec.zookeeper.replicas,
+        default_quorum=default_quorum(spec.bookies.replicas),
+        largest_message_size=int(amount(spec.max_message_size)),
+    )
+
+
+def _rebuilt(seen: Observation, spec: ClusterSpec, claims: list[Claim]) -> Record:
+    """Volumes without a record. The instance id and the bookies follow once ZooKeeper answers."""
+
+    def count(kind: str) -> int:
+        return len({claim.disk for claim in claims if claim.kind == kind})
+
+    fresh = _fresh(seen, spec)
+    servers = max((claim.ordinal + 1 for claim in claims if claim.component is Component.ZOOKEEPER), default=0)
+    layout = Layout(
+        cluster_name=fresh.layout.cluster_name,
+        zookeeper_log=bool(count("log")) if servers else fresh.layout.zookeeper_log,
+        journal_count=count("journal") or fresh.layout.journal_count,
+        ledger_count=count("ledgers") or fresh.layout.ledger_count,
+    )
+    return fresh.but(
+        layout=layout,
+        bootstrap=False,
+        # A lost claim must not shrink the ensemble: a minority of stale servers could then form a quorum.
+        zookeeper_members=max(servers, fresh.zookeeper_members),
+        default_quorum=seen.status.quorum or fresh.default_quorum,
+        largest_message_size=seen.status.largest_message_size or 0,
+    )
+
+
+def current_record(seen: Observation, spec: ClusterSpec, claims: list[Claim]) -> Record:
+    record, running = seen.stored_record(), bool(seen.objects["StatefulSet"])
+    if not any(claim.may_hold_data for claim in claims) and (not record or record.bootstrap or not running):
+        return _fresh(seen, spec)
+    record = record or _rebuilt(seen, spec, claims)
+    wanted = _layout(seen, spec)
+    if not record.bootstrap and not record.instance_id:
+        # A rebuilt record only guesses the name, until the metadata confirms it.
+        record = record.but(layout=record.layout.model_copy(update={"cluster_name": wanted.cluster_name}))
+    mismatches = [
+        f"{field} was {getattr(record.layout, name)}"
+        for name, field in _FIELDS.items()
+        if getattr(record.layout, name) != getattr(wanted, name)
+    ]
+    if mismatches:
+        raise Refusal(f"When the volumes were made, {' and '.join(mismatches)}. Set it so again", "IdentityMismatch")
+    if record.bootstrap:
+        return record.but(largest_message_size=int(amount(spec.max_message_size)))
+    return record.but(largest_message_size=max(record.largest_message_size, int(amount(spec.max_message_size))))
+
+
+def with_instance_id(record: Record, metadata: Metadata | None) -> Record:
+    if record.instance_id or not metadata or not metadata.instance_id:
+        return record
+    if record.layout.cluster_name not in metadata.clusters:
+        known = ", ".join(sorted(metadata.clusters - {"global"}))
+        raise Refusal(
+            f"ZooKeeper's volumes belong to the cluster {known}. Set spec.clusterName to it", "IdentityMismatch"
+        )
+    return record.but(instance_id=metadata.instance_id, bootstrap=False)
+
+
+def trusted_metadata(seen: Observation, record: Record | None) -> Metadata | None:
+    """The metadata, if it is what the bookies' disks belong to."""
+    if record and record.instance_id and seen.metadata and seen.metadata.instance_id == record.instance_id:
+        return seen.metadata
+    return None
+
+
+def lost_metadata(seen: Observation, record: Record) -> Refusal | None:
+    """Bookies erase every ledger that the metadata does not list, so they must not run beside other metadata."""
+    if record.bootstrap or trusted_metadata(seen, record):
+        return None
+    empty = [pod for pod in seen.pods(Component.ZOOKEEPER) if pod.report and pod.report.reason == "EmptyDisk"]
+    if seen.metadata:
+        found = f"ZooKeeper holds the instance id {seen.metadata.instance_id}, not {record.instance_id}"
+    elif not seen.zookeeper and 2 * len(empty) > record.zookeeper_members:
+        found = f"The volumes of {len(empty)} of {record.zookeeper_members} ZooKeeper servers are empty"
+    else:
+        return None
+    return Refusal(
+        f"{found}, so the bookies' data has lost its metadata. Their disks are left untouched. Restore ZooKeeper's "
+        "volumes; or, to give up all messages, delete this resource and its claims and apply it again",
+        "MetadataLost",
+    )
+
+
+def unmet_member_changes(spec: ClusterSpec, record: Record) -> Iterator[Refusal]:
+    if spec.zookeeper.replicas != record.zookeeper_members:
+        yield Refusal(
+            f"spec.zookeeper.replicas: the ensemble keeps its {record.zookeeper_members} servers, because the operator "
+            f"does not resize it. Set it to {record.zookeeper_members}",
+            "ScalingUnsupported",
+        )
+    if (needed := max((bookie.ordinal + 1 for bookie in record.bookies), default=0)) > spec.bookies.replicas:
+        yield Refusal(
+            f"spec.bookies.replicas: {needed} bookies may hold data and keep running, because the operator does not "
+            f"empty bookies. Set it to {needed} or more",
+            "ScalingUnsupported",
+        )

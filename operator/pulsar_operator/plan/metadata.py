@@ -1,0 +1,119 @@
+"""What the operator writes into ZooKeeper: the first metadata, racks, the cluster's URLs and the recovery delay."""
+
+import json
+import re
+import uuid
+from collections.abc import Iterator
+
+from pulsar_operator.api import znodes
+from pulsar_operator.api.actions import Action, Announce, CreateNodes, SetNode
+from pulsar_operator.api.errors import Refusal
+from pulsar_operator.api.fields import Object
+from pulsar_operator.api.names import Component
+from pulsar_operator.api.observation import Metadata, Node, Observation
+from pulsar_operator.api.record import BookieIdentity
+from pulsar_operator.render.blueprint import Blueprint
+from pulsar_operator.render.conf import RECOVERY_DELAY_KEY, conf_keys
+
+BUNDLES = 16
+TRANSACTION_COORDINATORS = 16
+LEDGER_LAYOUT = b"2\norg.apache.pulsar.metadata.bookkeeper.PulsarLedgerManagerFactory:0"
+_URL_KEYS = ("brokerServiceUrl", "serviceUrl", "brokerServiceUrlTls", "serviceUrlTls")
+
+
+def _json(value: object) -> bytes:
+    return json.dumps(value, separators=(",", ":")).encode()
+
+
+def _urls(cluster: Blueprint) -> Object:
+    keys = _URL_KEYS[2:] if cluster.spec.security.tls.enabled else _URL_KEYS[:2]
+    return dict(zip(keys, cluster.urls.values(), strict=True))
+
+
+def first_nodes(cluster: Blueprint, instance_id: str) -> dict[str, bytes]:
+    """What `pulsar initialize-cluster-metadata` stores. Later releases must read it, to be upgradable."""
+    name = cluster.record.layout.cluster_name
+    boundaries = [f"0x{n * (1 << 32) // BUNDLES:08x}" for n in range(BUNDLES)] + ["0xffffffff"]
+    tenant = _json({"adminRoles": [], "allowedClusters": [name]})
+    namespace = _json({"replication_clusters": [name], "bundles": {"boundaries": boundaries, "numBundles": BUNDLES}})
+    coordinators = "/admin/partitioned-topics/pulsar/system/persistent/transaction_coordinator_assign"
+    return {
+        znodes.INSTANCE_ID: instance_id.encode(),
+        f"{znodes.LEDGERS}/LAYOUT": LEDGER_LAYOUT,
+        znodes.READ_ONLY: b"",
+        znodes.COOKIES: b"",
+        znodes.RACKS: b"{}",
+        f"{znodes.CLUSTERS}/{name}": _json(_urls(cluster)),
+        f"{znodes.CLUSTERS}/global": b"{}",
+        "/admin/policies/public": tenant,
+        "/admin/policies/public/default": namespace,
+        "/admin/policies/pulsar": tenant,
+        "/admin/policies/pulsar/system": namespace,
+        coordinators: _json({"partitions": TRANSACTION_COORDINATORS}),
+    }
+
+
+def initialise(seen: Observation, cluster: Blueprint) -> Iterator[Action]:
+    """One transaction, so there is no half-way; and it holds the instance id, so it cannot happen twice."""
+    if cluster.record.bootstrap and seen.metadata and not seen.metadata.instance_id:
+        instance_id = uuid.uuid5(uuid.NAMESPACE_OID, f"{cluster.uid} {seen.now.isoformat()}")
+        yield CreateNodes(first_nodes(cluster, str(instance_id)))
+        yield Announce("MetadataInitialised", f"Created the metadata of a new cluster, with instance id {instance_id}")
+
+
+def _document(node: Node, path: str) -> Object:
+    try:
+        return dict(json.loads(node.data or b"{}"))
+    except (ValueError, TypeError):
+        raise Refusal(f"The znode {path} is not a JSON object; repair it", "MetadataUnreadable") from None
+
+
+def _with_racks(seen: Observation, cluster: Blueprint, stored: Object) -> Object:
+    """Groups and racks of other bookies are the user's, and stay."""
+    record, nodes = cluster.record, {pod.name: pod.node for pod in seen.pods(Component.BOOKIE)}
+    known = {bookie.id for bookie in (*record.bookies, *record.former_bookies)}
+
+    def is_retired(bookie_id: str) -> bool:
+        bookie = BookieIdentity.from_cookie(bookie_id)
+        return bool(bookie and bookie.pod.startswith(seen.names.of(Component.BOOKIE)) and bookie_id not in known)
+
+    groups = {
+        group: {id_: entry for id_, entry in entries.items() if not is_retired(id_)}
+        for group, entries in stored.items()
+    }
+    for bookie in record.bookies:
+        if (node := nodes.get(bookie.pod)) and node in seen.zones:
+            # Without zones, copies should at least be on different nodes.
+            entry = {
+                "rack": f"/{seen.zones[node] or node}",
+                "hostname": seen.names.member_host(Component.BOOKIE, bookie.ordinal),
+            }
+            for group in [group for group, entries in groups.items() if bookie.id in entries] or ["default"]:
+                groups.setdefault(group, {})[bookie.id] = entry
+    return groups
+
+
+def write_racks(seen: Observation, cluster: Blueprint, metadata: Metadata) -> Iterator[Action]:
+    node = metadata.nodes.get(znodes.RACKS)
+    stored = _document(node, znodes.RACKS) if node else {}
+    racks = _with_racks(seen, cluster, stored)
+    if not node:
+        yield CreateNodes({znodes.RACKS: _json(racks)})
+    # A broker can put a bookie that registers into the default rack, until the racks are written again.
+    elif racks != stored or node.modified < max(metadata.writable.values(), default=0):
+        yield SetNode(znodes.RACKS, _json(racks), node.version)
+
+
+def write_settings(cluster: Blueprint, metadata: Metadata) -> Iterator[Action]:
+    """Pulsar reads these from ZooKeeper, where a conf file sets only the first value."""
+    path = f"{znodes.CLUSTERS}/{cluster.record.layout.cluster_name}"
+    if node := metadata.nodes.get(path):
+        stored = _document(node, path)
+        wanted = {key: value for key, value in stored.items() if key not in _URL_KEYS} | _urls(cluster)
+        if wanted != stored:
+            yield SetNode(path, _json(wanted), node.version)
+    delay = conf_keys(cluster, Component.AUTO_RECOVERY)[RECOVERY_DELAY_KEY]
+    if not re.fullmatch(r"[0-9]{1,9}", delay):
+        raise Refusal(f"spec.autoRecovery.config.{RECOVERY_DELAY_KEY} must be a whole number of seconds")
+    if (node := metadata.nodes.get(znodes.RECOVERY_DELAY)) and node.data != delay.encode():
+        yield SetNode(znodes.RECOVERY_DELAY, delay.encode(), node.version)

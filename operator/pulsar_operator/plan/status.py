@@ -1,0 +1,186 @@
+"""The status after a pass, and the Events that its changes deserve."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from pulsar_operator.api.actions import Announce
+from pulsar_operator.api.names import PAUSED_ANNOTATION, Component
+from pulsar_operator.api.observation import Observation
+from pulsar_operator.api.status import ClusterStatus, Condition, TierStatus
+from pulsar_operator.plan.blockers import Blocker, blockers
+from pulsar_operator.plan.cluster import Plan
+from pulsar_operator.plan.identity import trusted_metadata
+from pulsar_operator.plan.storage_health import ready_pods, shortfalls, writable_bookies
+
+MAX_MESSAGE_LENGTH = 1000
+
+
+@dataclass(frozen=True)
+class Finding:
+    holds: bool | None
+    reason: str
+    message: str = ""
+
+
+def _previous(seen: Observation, name: str) -> Finding:
+    found = seen.status.condition(name)
+    if not found:
+        return Finding(None, "NotChecked")
+    return Finding({"True": True, "False": False}.get(found.status), found.reason, found.message)
+
+
+def _ready(seen: Observation, plan: Plan) -> Finding:
+    quorum = plan.cluster.quorum if plan.cluster else seen.status.quorum
+    if not plan.record or not quorum:
+        return Finding(False, "NotStarted", "The cluster is not running")
+    if not seen.metadata:
+        state = "has not formed a quorum yet" if plan.record.bootstrap else "has lost its quorum, or cannot be reached"
+        return Finding(False, "NoZooKeeperQuorum", f"ZooKeeper {state}")
+    if not trusted_metadata(seen, plan.record):
+        return Finding(False, "NoMetadata", "ZooKeeper does not hold this cluster's metadata")
+    if (writable := writable_bookies(seen, plan.record)) < quorum.ensemble:
+        return Finding(
+            False, "TooFewBookies", f"A ledger needs {quorum.ensemble} writable bookies, and there are {writable}"
+        )
+    if not ready_pods(seen, Component.BROKER):
+        return Finding(False, "NoBroker", "No broker is Ready")
+    if seen.can_publish is None and not _previous(seen, "Ready").holds:
+        return Finding(False, "PublishNotTried", "Waiting for a test message to be published")
+    if seen.can_publish and not seen.can_publish.passed:
+        return Finding(False, "PublishFailed", f"A test message could not be published: {seen.can_publish.detail}")
+    return Finding(True, "CanPublish", "A client can publish")
+
+
+def _stalled(plan: Plan, found: list[Blocker]) -> Finding:
+    causes = [(refusal.reason, str(refusal)) for refusal in plan.refusals]
+    causes += [(blocker.reason, blocker.message) for blocker in found if blocker.needs_person]
+    return Finding(True, causes[0][0], causes[0][1]) if causes else Finding(False, "NothingToDo")
+
+
+def _wanted(seen: Observation, plan: Plan, component: Component) -> int:
+    if plan.cluster:
+        return plan.cluster.replicas(component)
+    return sum(live["spec"]["replicas"] for kind in ("StatefulSet", "Deployment") for live in seen.of(kind, component))
+
+
+def _reconciling(seen: Observation, plan: Plan, ready: Finding, stalled: Finding, found: list[Blocker]) -> Finding:
+    if seen.paused:
+        return Finding(False, "Paused", f"Nothing is changed while the annotation {PAUSED_ANNOTATION} is set")
+    if stalled.holds:
+        # Flux and Helm go by whichever of the two conditions they meet first.
+        return Finding(False, "Stalled", stalled.message)
+    counts = ((component, len(ready_pods(seen, component)), _wanted(seen, plan, component)) for component in Component)
+    unready = [f"{have} of {want} {component} pods are Ready" for component, have, want in counts if have != want]
+    causes = [blocker.message for blocker in found] + ([plan.progress] if plan.progress else []) + unready
+    if not causes and not ready.holds and _wanted(seen, plan, Component.BROKER):
+        causes = [ready.message]
+    if not causes and not plan.actions:
+        return Finding(False, "Settled", "Everything is as the spec says")
+    first_start = _previous(seen, "Reconciling").reason == "Starting" or not seen.status.instance_id
+    reason = "Starting" if first_start else "Rolling" if plan.progress else "Converging"
+    return Finding(True, reason, "; ".join(causes) or "Applying the spec")
+
+
+def _degraded(seen: Observation, plan: Plan, ready: Finding, reconciling: Finding) -> Finding:
+    if not ready.holds or not plan.record or not seen.metadata:
+        return Finding(False, "NotServing")
+    if reconciling.reason == "Starting":
+        return Finding(False, "Starting")
+    causes = list(shortfalls(seen, plan.record))
+    if seen.metadata.read_only:
+        causes.append(f"{', '.join(sorted(seen.metadata.read_only))} turned read-only; check the ledger disks")
+    if (have := len(ready_pods(seen, Component.BROKER))) < (want := _wanted(seen, plan, Component.BROKER)):
+        causes.append(f"{have} of {want} brokers are Ready")
+    return Finding(True, "LessRedundancy", "; ".join(causes)) if causes else Finding(False, "FullRedundancy")
+
+
+def _isolated(seen: Observation, plan: Plan) -> Finding:
+    exposed = "any pod can read and delete messages without a token"
+    if plan.cluster and not plan.cluster.spec.security.network_policy.enabled:
+        return Finding(False, "Disabled", f"spec.security.networkPolicy.enabled is false, so {exposed}")
+    if seen.isolation is None:
+        previous = _previous(seen, "StorageIsolated")
+        return previous if previous.reason != "Disabled" else Finding(None, "NotChecked")
+    if seen.isolation.passed:
+        return Finding(True, "Enforced", "A connection that the NetworkPolicies forbid did not get through")
+    return Finding(
+        False,
+        "NotEnforced",
+        f"A connection that the NetworkPolicies forbid got through, so {exposed}. "
+        "Use a network plugin that enforces them, and look for another policy that admits everything",
+    )
+
+
+def _condition(seen: Observation, name: str, finding: Finding) -> Condition:
+    status: Literal["True", "False", "Unknown"] = (
+        "Unknown" if finding.holds is None else "True" if finding.holds else "False"
+    )
+    before = seen.status.condition(name)
+    return Condition(
+        type=name,
+        status=status,
+        reason=finding.reason,
+        message=finding.message[:MAX_MESSAGE_LENGTH],
+        observed_generation=seen.resource["metadata"]["generation"],
+        last_transition_time=before.last_transition_time
+        if before and before.status == status
+        else f"{seen.now:%FT%TZ}",
+    )
+
+
+def _conditions(seen: Observation, plan: Plan) -> list[Condition]:
+    found, ready = blockers(seen), _ready(seen, plan)
+    stalled = _stalled(plan, found)
+    reconciling = _reconciling(seen, plan, ready, stalled, found)
+    cause = stalled.message or next((blocker.message for blocker in found), "")
+    findings = {
+        "Ready": Finding(False, ready.reason, f"{ready.message}. {cause}") if cause and not ready.holds else ready,
+        "Reconciling": reconciling,
+        "Stalled": stalled,
+        "Degraded": _degraded(seen, plan, ready, reconciling),
+        "StorageIsolated": _isolated(seen, plan),
+    }
+    return [_condition(seen, name, finding) for name, finding in findings.items()]
+
+
+def _tier(seen: Observation, plan: Plan, component: Component) -> TierStatus:
+    ready, earlier = len(ready_pods(seen, component)), seen.status.dump().get(component.field, {})
+    return TierStatus(
+        replicas=len(seen.pods(component)),
+        ready_replicas=ready,
+        ready=f"{ready}/{_wanted(seen, plan, component)}",
+        selector=",".join(f"{key}={value}" for key, value in seen.names.selector(component).items()),
+        sizes=plan.cluster.sizes.of(component).summary() if plan.cluster else earlier.get("sizes"),
+    )
+
+
+def status_after(seen: Observation, plan: Plan) -> ClusterStatus:
+    """While the spec is refused, what was derived from the last good one stays."""
+    status = seen.status.dump() | {component.field: _tier(seen, plan, component) for component in Component}
+    if cluster := plan.cluster:
+        status |= cluster.urls | {"quorum": cluster.quorum, "instanceId": cluster.record.instance_id}
+        status |= {"largestMessageSize": cluster.record.largest_message_size}
+    status |= {"observedGeneration": seen.resource["metadata"]["generation"], "conditions": _conditions(seen, plan)}
+    return ClusterStatus.model_validate(status)
+
+
+_NEWS = {
+    ("Ready", "True"): False,
+    ("Ready", "False"): True,
+    ("Stalled", "True"): True,
+    ("Degraded", "True"): True,
+    ("StorageIsolated", "False"): True,
+}
+
+
+def transitions(before: ClusterStatus, after: ClusterStatus) -> Iterator[Announce]:
+    for condition in after.conditions or []:
+        earlier, key = before.condition(condition.type), (condition.type, condition.status)
+        changed = not earlier or earlier.status != condition.status
+        if key == ("Ready", "False"):
+            changed = changed and earlier is not None
+        elif key == ("Stalled", "True") and earlier:
+            changed = changed or earlier.reason != condition.reason
+        if changed and key in _NEWS:
+            yield Announce(condition.reason, condition.message, warning=_NEWS[key])

@@ -1,0 +1,89 @@
+"""What the start of every Pulsar process shares: its conf file, the wait for metadata, and the launch."""
+
+import logging
+import os
+import re
+import shutil
+import signal
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NoReturn
+
+HERE = Path(__file__).parent
+SCRATCH = Path("/tmp/pulsar")
+VOLUMES = Path("/volumes")
+POLL_SECONDS = 0.2
+
+
+def begin() -> None:
+    # Process 1 ignores any signal that it has no handler for.
+    signal.signal(signal.SIGTERM, lambda *_: os._exit(143))
+    # A JVM that crashed has left its unpacked native libraries behind.
+    shutil.rmtree(SCRATCH, ignore_errors=True)
+    SCRATCH.mkdir()
+
+
+def say(message: str) -> None:
+    print(f"pulsar-operator: {message}", flush=True)
+
+
+def give_up(reason: str, subject: str, message: str) -> NoReturn:
+    """The operator reads the termination message, and acts on it or shows it in the conditions."""
+    report = f"pulsar-operator {reason} {subject}: {message}"
+    Path("/dev/termination-log").write_text(report)
+    sys.exit(report)
+
+
+def merged(stock: str, ours: str) -> str:
+    """BookKeeper takes the first of two lines with one key, so the stock line has to go."""
+
+    def key(line: str) -> str:
+        return re.split(r"[=:\s]", line.strip(), maxsplit=1)[0]
+
+    replaced = {key(line) for line in ours.splitlines()}
+    kept = [line for line in stock.splitlines() if key(line) not in replaced and not line.lstrip().startswith("#")]
+    return "\n".join([*filter(str.strip, kept), *ours.splitlines(), ""])
+
+
+def write_conf(name: str, own_keys: dict[str, str]) -> None:
+    """The image's file comes first: it names classes that change between releases."""
+    ours = (HERE / name).read_text() + "".join(f"{key}={value}\n" for key, value in own_keys.items())
+    stock = Path("/pulsar/conf", name).read_text("latin-1")
+    (SCRATCH / name).write_text(merged(stock, ours), "latin-1")
+
+
+def uses_ipv6() -> bool:
+    return ":" in os.environ["POD_IP"]
+
+
+@contextmanager
+def metadata() -> Iterator[tuple[Any, str]]:
+    """A ZooKeeper session and BookKeeper's instance id, once both are there."""
+    from kazoo.client import KazooClient
+    from kazoo.exceptions import KazooException
+    from kazoo.handlers.threading import KazooTimeoutError
+
+    say("waiting for ZooKeeper and the cluster's metadata")
+    logging.getLogger("kazoo").setLevel(logging.CRITICAL)
+    retry = {"max_tries": -1, "delay": 2 * POLL_SECONDS, "backoff": 1}
+    client = KazooClient(os.environ["ZOOKEEPER_SERVERS"], connection_retry=retry)
+    while True:
+        try:
+            client.start()
+            instance_id = client.get("/ledgers/INSTANCEID")[0].decode()
+            break
+        except (KazooException, KazooTimeoutError):
+            time.sleep(POLL_SECONDS)
+    try:
+        yield client, instance_id
+    finally:
+        client.stop()
+
+
+def launch(command: str) -> NoReturn:
+    if uses_ipv6():
+        os.environ["PULSAR_EXTRA_OPTS"] += " -Djava.net.preferIPv4Stack=false -Djava.net.preferIPv6Addresses=true"
+    os.execv("/pulsar/bin/pulsar", ["/pulsar/bin/pulsar", command])

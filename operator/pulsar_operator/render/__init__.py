@@ -1,0 +1,1 @@
+"""Pure: a blueprint to manifests."""

@@ -1,0 +1,104 @@
+"""Everything that the manifests are made from: the spec, as far as the stored data allows it."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+
+from pulsar_operator.api.cluster import ClusterSpec, Quorum, Tier, Volume
+from pulsar_operator.api.fields import Object
+from pulsar_operator.api.names import (
+    CLUSTER_LABEL,
+    COMPONENT_LABEL,
+    GROUP,
+    OPERATOR,
+    VERSION,
+    ZOOKEEPER_PORT,
+    Component,
+    Endpoint,
+    Environment,
+    Names,
+    broker_endpoints,
+)
+from pulsar_operator.api.record import Record
+from pulsar_operator.sizing.cluster import ClusterSizes
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:8]
+
+
+def disks_of(spec: ClusterSpec, component: Component) -> dict[str, Volume]:
+    """A member's claim templates, by name."""
+    if component is Component.ZOOKEEPER:
+        return {"data": spec.zookeeper.data} | ({"log": spec.zookeeper.log} if spec.zookeeper.log else {})
+    if component is Component.BOOKIE:
+        kinds = {"journal": spec.bookies.journal, "ledgers": spec.bookies.ledgers}
+        return {f"{kind}-{n}" if n else kind: disks for kind, disks in kinds.items() for n in range(disks.count)}
+    return {}
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    names: Names
+    uid: str
+    environment: Environment
+    spec: ClusterSpec
+    record: Record
+    sizes: ClusterSizes
+    trust: str
+    """A digest of the keys that brokers read only at start."""
+
+    def tier(self, component: Component) -> Tier:
+        tiers = (self.spec.zookeeper, self.spec.bookies, self.spec.auto_recovery, self.spec.brokers)
+        return dict(zip(Component, tiers, strict=True))[component]
+
+    def replicas(self, component: Component) -> int:
+        bookies = max([self.spec.bookies.replicas, *(bookie.ordinal + 1 for bookie in self.record.bookies)])
+        counts = (self.record.zookeeper_members, bookies, self.spec.auto_recovery.replicas, self.spec.brokers.replicas)
+        return dict(zip(Component, counts, strict=True))[component]
+
+    @property
+    def quorum(self) -> Quorum:
+        return self.spec.quorum or self.record.default_quorum
+
+    @property
+    def endpoints(self) -> tuple[Endpoint, Endpoint]:
+        return broker_endpoints(self.spec.security.tls.enabled)
+
+    @property
+    def urls(self) -> dict[str, str]:
+        return dict(zip(("serviceUrl", "webServiceUrl"), map(self.names.url, self.endpoints), strict=True))
+
+    @property
+    def zookeeper_hosts(self) -> list[str]:
+        return [self.names.member_host(Component.ZOOKEEPER, n) for n in range(self.record.zookeeper_members)]
+
+    def zookeeper_servers(self, separator: str = ",") -> str:
+        return separator.join(f"{host}:{ZOOKEEPER_PORT}" for host in self.zookeeper_hosts)
+
+    def child(self, kind: str, name: str, component: Component, **body: object) -> Object:
+        """An object that Kubernetes removes with the PulsarCluster."""
+        owner = {
+            "apiVersion": f"{GROUP}/{VERSION}",
+            "kind": "PulsarCluster",
+            "name": self.names.name,
+            "uid": self.uid,
+            "controller": True,
+        }
+        manifest = unowned(self.names, kind, name, component, **body)
+        manifest["metadata"]["ownerReferences"] = [owner]
+        return manifest
+
+
+def labels(names: Names, component: Component) -> dict[str, str]:
+    return {
+        "app.kubernetes.io/name": "pulsar",
+        "app.kubernetes.io/managed-by": OPERATOR,
+        CLUSTER_LABEL: names.name,
+        COMPONENT_LABEL: component.value,
+    }
+
+
+def unowned(names: Names, kind: str, name: str, component: Component, **body: object) -> Object:
+    metadata = {"name": name, "namespace": names.namespace, "labels": labels(names, component)}
+    return {"kind": kind, "metadata": metadata, **body}

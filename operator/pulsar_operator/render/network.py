@@ -1,0 +1,60 @@
+"""Services and NetworkPolicies."""
+
+from pulsar_operator.api.fields import Object
+from pulsar_operator.api.names import OPERATOR, ZOOKEEPER_PORT, Component
+from pulsar_operator.render.blueprint import Blueprint
+from pulsar_operator.render.pod import ports_of
+
+
+def _service(cluster: Blueprint, component: Component, name: str, ports: dict[str, int], headless: bool) -> Object:
+    spec: Object = {
+        "selector": cluster.names.selector(component),
+        "ports": [{"name": port_name, "port": port, "targetPort": port} for port_name, port in ports.items()],
+    }
+    if headless:
+        # Members find each other, and brokers are given topics, before their pods are Ready.
+        spec |= {"clusterIP": "None", "publishNotReadyAddresses": True}
+    return cluster.child("Service", cluster.names.of(name), component, spec=spec)
+
+
+def _bookie_ports(cluster: Blueprint) -> dict[str, int]:
+    return {f"tcp-{bookie.port}": bookie.port for bookie in cluster.record.bookies}
+
+
+def services(cluster: Blueprint) -> list[Object]:
+    zookeeper, bookie, broker = Component.ZOOKEEPER, Component.BOOKIE, Component.BROKER
+    return [
+        _service(cluster, zookeeper, zookeeper, ports_of(cluster, zookeeper), headless=True),
+        _service(cluster, bookie, bookie, ports_of(cluster, bookie) | _bookie_ports(cluster), headless=True),
+        _service(cluster, broker, broker, ports_of(cluster, broker), headless=False),
+        _service(cluster, broker, "broker-headless", ports_of(cluster, broker), headless=True),
+    ]
+
+
+def network_policies(cluster: Blueprint) -> list[Object]:
+    if not cluster.spec.security.network_policy.enabled:
+        return []
+
+    def pods(component: Component) -> Object:
+        return {"podSelector": {"matchLabels": cluster.names.selector(component)}}
+
+    def policy(component: Component, *rules: tuple[list[Object], list[int]]) -> Object:
+        # A rule without ports would admit every port.
+        ingress = [{"from": peers, "ports": [{"port": port} for port in ports]} for peers, ports in rules if ports]
+        spec = pods(component) | {"policyTypes": ["Ingress"], "ingress": ingress}
+        return cluster.child("NetworkPolicy", cluster.names.of(component), component, spec=spec)
+
+    operator = {
+        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": cluster.environment.operator_namespace}},
+        "podSelector": {"matchLabels": {"app.kubernetes.io/name": OPERATOR}},
+    }
+    storage_clients = [pods(Component.BROKER), pods(Component.AUTO_RECOVERY)]
+    return [
+        policy(
+            Component.ZOOKEEPER,
+            ([pods(Component.ZOOKEEPER)], list(ports_of(cluster, Component.ZOOKEEPER).values())),
+            ([*storage_clients, pods(Component.BOOKIE), operator], [ZOOKEEPER_PORT]),
+        ),
+        policy(Component.BOOKIE, (storage_clients, list(_bookie_ports(cluster).values()))),
+        policy(Component.AUTO_RECOVERY),
+    ]

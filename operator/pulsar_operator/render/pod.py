@@ -1,0 +1,158 @@
+"""The pod template of each tier."""
+
+from pulsar_operator.api.fields import Object
+from pulsar_operator.api.names import (
+    GROUP,
+    HTTP_PORT,
+    IDENTITY_ANNOTATION,
+    ZOOKEEPER_ELECTION_PORT,
+    ZOOKEEPER_PORT,
+    ZOOKEEPER_QUORUM_PORT,
+    Component,
+)
+from pulsar_operator.pod.bookie import OFFER
+from pulsar_operator.pod.common import SCRATCH, VOLUMES
+from pulsar_operator.render.blueprint import Blueprint, disks_of, labels
+from pulsar_operator.render.conf import CREDENTIALS, FILES
+from pulsar_operator.render.files import CONF_FILE
+from pulsar_operator.render.jvm import launcher_variables
+from pulsar_operator.render.overlay import overlay
+from pulsar_operator.sizing.budget import resources_of
+
+PULSAR_GROUP = 10000
+# A container waits for what it needs, and a bookie may replay its journal for long: neither is a reason to kill it.
+_A_WEEK = 7 * 24 * 3600
+_IN_QUORUM = f"exec 3<>/dev/tcp/127.0.0.1/{ZOOKEEPER_PORT}; printf srvr >&3; read -rd '' -u3; [[ $REPLY == *Mode:* ]]"
+_CONF_VARIABLES = {
+    "zookeeper.conf": ["PULSAR_ZK_CONF"],
+    "bookkeeper.conf": ["PULSAR_BOOKKEEPER_CONF", "BOOKIE_CONF"],
+    "broker.conf": ["PULSAR_BROKER_CONF"],
+}
+
+
+def ports_of(cluster: Blueprint, component: Component) -> dict[str, int]:
+    if component is Component.BROKER:
+        return {endpoint.port_name: endpoint.port for endpoint in cluster.endpoints}
+    if component is Component.ZOOKEEPER:
+        return {
+            "tcp-client": ZOOKEEPER_PORT,
+            "tcp-quorum": ZOOKEEPER_QUORUM_PORT,
+            "tcp-election": ZOOKEEPER_ELECTION_PORT,
+        }
+    return {"http": HTTP_PORT}
+
+
+def _probes(cluster: Blueprint, component: Component) -> Object:
+    web = cluster.endpoints[1]
+    checks: dict[Component, Object] = {
+        Component.ZOOKEEPER: {"exec": {"command": ["bash", "-c", _IN_QUORUM]}},
+        Component.BOOKIE: {"httpGet": {"path": "/api/v1/bookie/is_ready", "port": HTTP_PORT}},
+        Component.AUTO_RECOVERY: {"tcpSocket": {"port": HTTP_PORT}},
+        Component.BROKER: {"httpGet": {"path": "/status.html", "port": web.port, "scheme": web.scheme.upper()}},
+    }
+    check = checks[component] | {"timeoutSeconds": 5}
+    started = {"tcpSocket": {"port": ZOOKEEPER_PORT}} if component is Component.ZOOKEEPER else check
+    probes = {
+        "startupProbe": started | {"periodSeconds": 1, "failureThreshold": _A_WEEK},
+        "readinessProbe": check | {"periodSeconds": 5 if component is Component.ZOOKEEPER else 10},
+    }
+    # Storage has no liveness probe: restarting a member that is merely slow, or without a quorum, makes things worse.
+    if component is Component.BROKER:
+        probes["livenessProbe"] = check | {"periodSeconds": 30, "failureThreshold": 6}
+    return probes
+
+
+def _environment(cluster: Blueprint, component: Component) -> list[Object]:
+    names, binary, conf = cluster.names, cluster.endpoints[0], CONF_FILE[component]
+    values = {
+        "PYTHONPATH": FILES.removesuffix("/pod"),
+        "ZOOKEEPER_SERVERS": cluster.zookeeper_servers(),
+        "PULSAR_LOG_DIR": f"{SCRATCH}/logs",
+        "PULSAR_LOG_CONF": f"{FILES}/log4j2.properties",
+        **dict.fromkeys(_CONF_VARIABLES[conf], f"{SCRATCH}/{conf}"),
+        **launcher_variables(cluster, component),
+    }
+    sources: Object = {
+        "POD_NAME": {"fieldRef": {"fieldPath": "metadata.name"}},
+        "POD_IP": {"fieldRef": {"fieldPath": "status.podIP"}},
+    }
+    if disks := disks_of(cluster.spec, component):
+        values["DISKS"] = ",".join(disks)
+    if component is Component.ZOOKEEPER:
+        sources["BOOTSTRAP"] = {"configMapKeyRef": {"name": names.record, "key": "bootstrap", "optional": True}}
+    if component is Component.BOOKIE:
+        values["DOMAINS"] = names.host(component)
+    if component is Component.BROKER:
+        values |= {"DOMAINS": ",".join(names.broker_domains), "LISTENER": f"{binary.scheme}://{{}}:{binary.port}"}
+    # Kubernetes would expand $(NAME) in a user's flag.
+    return [{"name": name, "value": value.replace("$", "$$")} for name, value in values.items()] + [
+        {"name": name, "valueFrom": source} for name, source in sources.items()
+    ]
+
+
+def _volumes(cluster: Blueprint, component: Component, config_map: str) -> dict[str, Object]:
+    """By mount path."""
+    volumes: dict[str, Object] = {
+        FILES: {"name": "operator-files", "configMap": {"name": config_map}},
+        str(SCRATCH.parent): {"name": "scratch", "emptyDir": {}},
+    }
+    if component is Component.BOOKIE:
+        offer = {"path": OFFER.name, "fieldRef": {"fieldPath": f"metadata.annotations['{IDENTITY_ANNOTATION}']"}}
+        volumes[str(OFFER.parent)] = {"name": "identity-offer", "downwardAPI": {"items": [offer]}}
+    if component is Component.BROKER:
+        volumes[CREDENTIALS] = {"name": "credentials", "secret": {"secretName": cluster.names.broker_secret}}
+    return volumes
+
+
+def _spread(cluster: Blueprint, component: Component) -> Object:
+    """Preferences, so that one node, or nodes without zones, can still run everything."""
+    peers = {"matchLabels": cluster.names.selector(component)}
+    zones = {"topologyKey": "topology.kubernetes.io/zone", "whenUnsatisfiable": "ScheduleAnyway", "maxSkew": 1}
+    apart = [
+        {"weight": 100, "podAffinityTerm": {"topologyKey": key, "labelSelector": peers}}
+        for key in ("kubernetes.io/hostname", "topology.kubernetes.io/zone")
+    ]
+    return {
+        "topologySpreadConstraints": [zones | {"labelSelector": peers}],
+        "affinity": {"podAntiAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": apart}},
+    }
+
+
+def pod_template(cluster: Blueprint, component: Component, config_map: str) -> Object:
+    volumes, tier = _volumes(cluster, component, config_map), cluster.tier(component)
+    mounts = {path: volume["name"] for path, volume in volumes.items()}
+    mounts |= {str(VOLUMES / disk): disk for disk in disks_of(cluster.spec, component)}
+    container = {
+        "name": component.value,
+        "image": cluster.spec.image or f"{cluster.environment.pulsar_repository}:{cluster.spec.version}",
+        "command": ["python3", "-B", "-m", f"pod.{component}"],
+        "env": _environment(cluster, component),
+        "ports": [{"name": name, "containerPort": port} for name, port in ports_of(cluster, component).items()],
+        "resources": resources_of(component, tier),
+        "volumeMounts": [{"name": name, "mountPath": path} for path, name in mounts.items()],
+        "securityContext": {
+            "allowPrivilegeEscalation": False,
+            "readOnlyRootFilesystem": True,
+            "capabilities": {"drop": ["ALL"]},
+        },
+        **_probes(cluster, component),
+    }
+    security: Object = {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}}
+    security |= {"fsGroupChangePolicy": "OnRootMismatch"}
+    security |= {} if cluster.environment.assigns_groups else {"fsGroup": PULSAR_GROUP}
+    annotations = {"kubectl.kubernetes.io/default-container": component.value}
+    annotations |= {f"{GROUP}/trust": cluster.trust} if component is Component.BROKER else {}
+    template = {
+        "metadata": {"labels": labels(cluster.names, component), "annotations": annotations},
+        "spec": {
+            "containers": [container],
+            "volumes": list(volumes.values()),
+            "securityContext": security,
+            "automountServiceAccountToken": False,
+            "enableServiceLinks": False,
+            # A broker hands over its bundles, and a bookie flushes its write cache.
+            "terminationGracePeriodSeconds": 120 if component in (Component.BROKER, Component.BOOKIE) else 30,
+            **_spread(cluster, component),
+        },
+    }
+    return overlay(template, tier.pod_template.dump(), component) if tier.pod_template else template

@@ -1,0 +1,59 @@
+"""StatefulSets, Deployments and disruption budgets."""
+
+from dataclasses import dataclass
+
+from pulsar_operator.api.cluster import Volume
+from pulsar_operator.api.fields import Object
+from pulsar_operator.api.names import REVISION_LABEL, Component
+from pulsar_operator.render.blueprint import Blueprint, digest, disks_of
+from pulsar_operator.render.files import config_map
+from pulsar_operator.render.pod import pod_template
+
+
+@dataclass(frozen=True)
+class Workload:
+    files: Object
+    controller: Object
+
+
+def _claim_template(name: str, volume: Volume) -> Object:
+    spec: Object = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": volume.size}}}
+    if volume.storage_class_name:
+        spec["storageClassName"] = volume.storage_class_name
+    return {"metadata": {"name": name}, "spec": spec}
+
+
+def workload(cluster: Blueprint, component: Component) -> Workload:
+    files, name = config_map(cluster, component), cluster.names.of(component)
+    template, selector = pod_template(cluster, component, files["metadata"]["name"]), cluster.names.selector(component)
+    spec: Object = {
+        "replicas": cluster.replicas(component),
+        "selector": {"matchLabels": selector},
+        "template": template,
+    }
+    if disks := disks_of(cluster.spec, component):
+        spec |= {
+            "serviceName": name,
+            "podManagementPolicy": "Parallel",
+            "updateStrategy": {"type": "OnDelete"},
+            "persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Retain", "whenScaled": "Retain"},
+            "volumeClaimTemplates": [_claim_template(disk, volume) for disk, volume in disks.items()],
+        }
+        return Workload(files, cluster.child("StatefulSet", name, component, spec=spec))
+    spec["revisionHistoryLimit"] = 0
+    if component is Component.BROKER:
+        # One Deployment for each revision, so that the operator decides when an old broker goes.
+        revision = digest(template)
+        selector[REVISION_LABEL] = template["metadata"]["labels"][REVISION_LABEL] = revision
+        name = f"{name}-{revision}"
+        spec["strategy"] = {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}}
+    else:
+        spec["strategy"] = {"type": "Recreate"}
+    return Workload(files, cluster.child("Deployment", name, component, spec=spec))
+
+
+def disruption_budget(cluster: Blueprint, component: Component) -> Object:
+    spec = {"maxUnavailable": 1, "selector": {"matchLabels": cluster.names.selector(component)}}
+    if component is Component.BROKER:
+        spec["unhealthyPodEvictionPolicy"] = "AlwaysAllow"
+    return cluster.child("PodDisruptionBudget", cluster.names.of(component), component, spec=spec)

@@ -1,0 +1,1 @@
+"""Watches, work queue, Lease, health and metrics."""

@@ -1,0 +1,109 @@
+"""The operator's life: stand by, lead for as long as the Lease holds, and stand by again."""
+
+import asyncio
+import logging
+import signal
+import socket
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+
+from prometheus_client import Gauge
+
+from pulsar_operator.admin.pulsar import Pulsar
+from pulsar_operator.api.names import Environment
+from pulsar_operator.controllers.cluster import RESYNC_SECONDS, ClusterController, Key
+from pulsar_operator.kube.client import ApiError, Kube, connected
+from pulsar_operator.runtime import health
+from pulsar_operator.runtime.lease import Lease
+from pulsar_operator.runtime.queue import WORKERS, WorkQueue
+from pulsar_operator.runtime.watches import watch
+
+log = logging.getLogger(__name__)
+LEADING = Gauge("pulsar_operator_leading", "Whether this process holds the Lease")
+
+
+@dataclass(frozen=True)
+class Settings:
+    namespace: str
+    watch_namespaces: tuple[str, ...]
+    pulsar_repository: str
+    dns_domain: str
+    port: int
+
+
+class Operator:
+    def __init__(self, kube: Kube, settings: Settings) -> None:
+        self._kube, self._settings = kube, settings
+        self.is_ready = False
+
+    async def _clusters(self) -> list[Key]:
+        scopes = self._settings.watch_namespaces or (None,)
+        found = [cluster for scope in scopes for cluster in await self._kube.list("PulsarCluster", scope)]
+        return [(cluster["metadata"]["namespace"], cluster["metadata"]["name"]) for cluster in found]
+
+    async def _environment(self) -> Environment:
+        settings = self._settings
+        while True:
+            try:
+                # kopf would not notice a resource definition that arrives after it has started.
+                await self._clusters()
+                on_openshift = await self._kube.serves_group("security.openshift.io")
+                break
+            except ApiError as error:
+                log.warning("cannot list PulsarClusters; are the definition and the roles installed? %s", error)
+                await asyncio.sleep(2)
+        serves_others = set(settings.watch_namespaces) != {settings.namespace}
+        return Environment(
+            settings.namespace, settings.dns_domain, settings.pulsar_repository, serves_others, on_openshift
+        )
+
+    async def _find_missed_clusters(self, queue: WorkQueue) -> None:
+        while True:
+            with suppress(ApiError):
+                for key in await self._clusters():
+                    queue.add(key)
+            await asyncio.sleep(RESYNC_SECONDS)
+
+    async def _lead(self, lease: Lease, environment: Environment) -> None:
+        queue = WorkQueue()
+        controller = ClusterController(self._kube, Pulsar(), environment, queue.wake)
+        async with asyncio.TaskGroup() as group:
+            work = (
+                queue.run(controller.reconcile),
+                watch(self._settings.watch_namespaces, queue.wake),
+                self._find_missed_clusters(queue),
+            )
+            tasks = [group.create_task(job) for job in work]
+            await lease.hold()
+            for task in tasks:
+                task.cancel()
+
+    async def run(self) -> None:
+        environment = await self._environment()
+        self.is_ready = True
+        lease = Lease(self._kube, self._settings.namespace, f"{socket.gethostname()}-{uuid.uuid4().hex[:8]}")
+        try:
+            while True:
+                await lease.acquire()
+                log.info("leading, with DNS domain %s", environment.dns_domain)
+                with LEADING.track_inprogress():
+                    await self._lead(lease, environment)
+                log.warning("the Lease could not be renewed; standing by")
+        finally:
+            await lease.release()
+
+
+async def serve(settings: Settings) -> None:
+    loop, task = asyncio.get_running_loop(), asyncio.current_task()
+    assert task
+    # Every pass may be in a ZooKeeper call, and name lookups need threads too.
+    loop.set_default_executor(ThreadPoolExecutor(2 * WORKERS))
+    for stop in (signal.SIGTERM, signal.SIGINT):
+        loop.add_signal_handler(stop, task.cancel)
+    with suppress(asyncio.CancelledError):
+        async with connected() as kube:
+            operator = Operator(kube, settings)
+            async with health.serving(settings.port, lambda: operator.is_ready):
+                await operator.run()

@@ -1,0 +1,75 @@
+"""The work queue: one pass for each cluster at a time, with duplicates merged, back-off and a resync."""
+
+import asyncio
+import logging
+import random
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+from prometheus_client import Counter, Histogram
+
+from pulsar_operator.admin.zookeeper import ZooKeeperError
+from pulsar_operator.controllers.cluster import Key
+from pulsar_operator.kube.client import ApiError
+
+log = logging.getLogger(__name__)
+PASSES = Histogram("pulsar_operator_pass_seconds", "How long a pass over one cluster took")
+FAILURES = Counter("pulsar_operator_pass_failures", "Passes that ended in an error")
+
+WORKERS = 32
+PASS_TIMEOUT_SECONDS = 60
+MAX_BACKOFF_SECONDS = 30
+# One change brings a burst of events.
+DEBOUNCE_SECONDS = 0.2
+
+
+class WorkQueue:
+    def __init__(self) -> None:
+        self._due: dict[Key, asyncio.Event] = {}
+        self._new: asyncio.Queue[Key] = asyncio.Queue()
+        self._workers = asyncio.Semaphore(WORKERS)
+
+    def wake(self, key: Key) -> None:
+        if key in self._due:
+            self._due[key].set()
+        self.add(key)
+
+    def add(self, key: Key) -> None:
+        """Take up a cluster that is not known yet."""
+        if key not in self._due:
+            self._due[key] = asyncio.Event()
+            self._new.put_nowait(key)
+
+    async def run(self, reconcile: Callable[[Key], Awaitable[float | None]]) -> None:
+        async with asyncio.TaskGroup() as loops:
+            while True:
+                loops.create_task(self._serve(await self._new.get(), reconcile))
+
+    async def _serve(self, key: Key, reconcile: Callable[[Key], Awaitable[float | None]]) -> None:
+        due, backoff = self._due[key], DEBOUNCE_SECONDS
+        while True:
+            try:
+                async with self._workers, asyncio.timeout(PASS_TIMEOUT_SECONDS):
+                    due.clear()
+                    started = time.monotonic()
+                    pause = await reconcile(key)
+                PASSES.observe(time.monotonic() - started)
+                backoff = DEBOUNCE_SECONDS
+            except Exception as error:
+                _report(key, error)
+                pause = backoff = min(2 * backoff, MAX_BACKOFF_SECONDS)
+            if pause is None and not due.is_set():
+                del self._due[key]
+                return
+            await asyncio.sleep(DEBOUNCE_SECONDS)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(due.wait(), (pause or 0) * random.uniform(0.8, 1))
+
+
+def _report(key: Key, error: Exception) -> None:
+    if isinstance(error, ApiError) and error.is_stale:
+        return
+    FAILURES.inc()
+    expected = isinstance(error, ApiError | ZooKeeperError | TimeoutError)
+    log.warning("%s/%s: the pass failed: %r", *key, error, exc_info=not expected)

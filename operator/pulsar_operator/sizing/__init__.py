@@ -1,0 +1,1 @@
+"""Pure: resources and message size to JVM memory, caches and limits."""
