@@ -12,11 +12,13 @@ import urllib.error
 import urllib.parse
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any
 
 import pulsar
 
 Connection = dict[str, str]
+STOP = Path(tempfile.gettempdir(), "stop")
 
 
 def connect(connection: Connection, timeout: int = 30) -> Any:
@@ -35,11 +37,16 @@ def subscribe(client: Any, topic: str, subscription: str) -> Any:
     return client.subscribe(topic, subscription, initial_position=pulsar.InitialPosition.Earliest)
 
 
-def send(connection: Connection, topic: str, count: int, size: int = 0, timeout: int = 30) -> list[int]:
-    """Send numbered messages, kept by a subscription, and return the numbers that were acknowledged."""
-    client = connect(connection, timeout)
+def kept_producer(client: Any, topic: str) -> Any:
+    """Pulsar keeps a message only for a subscription."""
     subscribe(client, topic, "keep").close()
-    producer = client.create_producer(topic, send_timeout_millis=120_000, block_if_queue_full=True)
+    return client.create_producer(topic, send_timeout_millis=120_000, block_if_queue_full=True)
+
+
+def send(connection: Connection, topic: str, count: int, size: int = 0, timeout: int = 30) -> list[int]:
+    """Send numbered messages, and return the numbers that were acknowledged."""
+    client = connect(connection, timeout)
+    producer = kept_producer(client, topic)
     acknowledged = []
     for number in range(count):
         producer.send(str(number).encode().ljust(size))
@@ -48,17 +55,34 @@ def send(connection: Connection, topic: str, count: int, size: int = 0, timeout:
     return acknowledged
 
 
+def send_until_stopped(connection: Connection, topic: str, seconds: int) -> list[int]:
+    """Ten numbered messages a second, until `stop`. Any failed send is an error."""
+    STOP.unlink(missing_ok=True)
+    client = connect(connection, 120)
+    producer = kept_producer(client, topic)
+    acknowledged: list[int] = []
+    while not STOP.exists() and len(acknowledged) < 10 * seconds:
+        producer.send(str(len(acknowledged)).encode())
+        acknowledged.append(len(acknowledged))
+        time.sleep(0.1)
+    return acknowledged
+
+
+def stop(_: Connection) -> None:
+    STOP.touch()
+
+
 def flood(connection: Connection, topic: str, producers: int, count: int, size: int) -> int:
     with ThreadPoolExecutor(producers) as pool:
         return sum(map(len, pool.map(lambda n: send(connection, f"{topic}-{n}", count, size, 120), range(producers))))
 
 
 def receive(connection: Connection, topic: str, count: int) -> list[int]:
-    """Read from the start of the topic, with a new subscription each time."""
+    """Read from the start of the topic, with a new subscription each time, until `count` different ones came."""
     client = connect(connection, 120)
     consumer = subscribe(client, topic, f"read-{time.time_ns()}")
-    numbers = []
-    for _ in range(count):
+    numbers: list[int] = []
+    while len(set(numbers)) < count:
         message = consumer.receive(60_000)
         numbers.append(int(message.data()))
         consumer.acknowledge(message)

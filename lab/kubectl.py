@@ -20,7 +20,7 @@ class CommandError(Exception):
 def run(*command: str, stdin: str | None = None) -> str:
     done = subprocess.run(command, input=stdin, text=True, capture_output=True, check=False)
     if done.returncode:
-        raise CommandError(f"{' '.join(command)[:200]}: {done.stderr.strip()}")
+        raise CommandError(f"{' '.join(command)[:100]}: {done.stderr.strip()}")
     return done.stdout
 
 

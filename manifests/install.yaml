@@ -151,10 +151,16 @@ spec:
                           memory:
                             maxLength: 32
                             x-kubernetes-int-or-string: true
+                            x-kubernetes-validations:
+                            - message: write a size from 128Mi to 1Ti, with a unit such as Mi, Gi or G (a bare number counts bytes, m means thousandths of a byte, and GB or gi is no unit)
+                              rule: isQuantity(string(self)) && !quantity(string(self)).isLessThan(quantity('128Mi')) && !quantity(string(self)).isGreaterThan(quantity('1Ti'))
                             description: Such as `8Gi`, `1.5Gi` or `8G`.
                           ephemeral-storage:
                             maxLength: 32
                             x-kubernetes-int-or-string: true
+                            x-kubernetes-validations:
+                            - message: write a size from 128Mi to 1Pi, with a unit such as Mi, Gi or G (a bare number counts bytes, m means thousandths of a byte, and GB or gi is no unit)
+                              rule: isQuantity(string(self)) && !quantity(string(self)).isLessThan(quantity('128Mi')) && !quantity(string(self)).isGreaterThan(quantity('1Pi'))
                             description: Scratch space on the node.
                         type: object
                         description: What the scheduler reserves. A request that is left out equals its limit.
@@ -167,10 +173,16 @@ spec:
                           memory:
                             maxLength: 32
                             x-kubernetes-int-or-string: true
+                            x-kubernetes-validations:
+                            - message: write a size from 128Mi to 1Ti, with a unit such as Mi, Gi or G (a bare number counts bytes, m means thousandths of a byte, and GB or gi is no unit)
+                              rule: isQuantity(string(self)) && !quantity(string(self)).isLessThan(quantity('128Mi')) && !quantity(string(self)).isGreaterThan(quantity('1Ti'))
                             description: Such as `8Gi`, `1.5Gi` or `8G`.
                           ephemeral-storage:
                             maxLength: 32
                             x-kubernetes-int-or-string: true
+                            x-kubernetes-validations:
+                            - message: write a size from 128Mi to 1Pi, with a unit such as Mi, Gi or G (a bare number counts bytes, m means thousandths of a byte, and GB or gi is no unit)
+                              rule: isQuantity(string(self)) && !quantity(string(self)).isLessThan(quantity('128Mi')) && !quantity(string(self)).isGreaterThan(quantity('1Pi'))
                             description: Scratch space on the node.
                         type: object
                         description: The memory limit decides every JVM size. If it is left out, it equals the request.
@@ -334,10 +346,16 @@ spec:
                           memory:
                             maxLength: 32
                             x-kubernetes-int-or-string: true
+                            x-kubernetes-validations:
+                            - message: write a size from 128Mi to 1Ti, with a unit such as Mi, Gi or G (a bare number counts bytes, m means thousandths of a byte, and GB or gi is no unit)
+                              rule: isQuantity(string(self)) && !quantity(string(self)).isLessThan(quantity('128Mi')) && !quantity(string(self)).isGreaterThan(quantity('1Ti'))
                             description: Such as `8Gi`, `1.5Gi` or `8G`.
                           ephemeral-storage:
                             maxLength: 32
                             x-kubernetes-int-or-string: true
+                            x-kubernetes-validations:
+                            - message: write a size from 128Mi to 1Pi, with a unit such as Mi, Gi or G (a bare number counts bytes, m means thousandths of a byte, and GB or gi is no unit)
+                              rule: isQuantity(string(self)) && !quantity(string(self)).isLessThan(quantity('128Mi')) && !quantity(string(self)).isGreaterThan(quantity('1Pi'))
                             description: Scratch space on the node.
                         type: object
                         description: What the scheduler reserves. A request that is left out equals its limit.
@@ -350,10 +368,16 @@ spec:
                           memory:
                             maxLength: 32
                             x-kubernetes-int-or-string: true
+                            x-kubernetes-validations:
+                            - message: write a size from 128Mi to 1Ti, with a unit such as Mi, Gi or G (a bare number counts bytes, m means thousandths of a byte, and GB or gi is no unit)
+                              rule: isQuantity(string(self)) && !quantity(string(self)).isLessThan(quantity('128Mi')) && !quantity(string(self)).isGreaterThan(quantity('1Ti'))
                             description: Such as `8Gi`, `1.5Gi` or `8G`.
                           ephemeral-storage:
                             maxLength: 32
                             x-kubernetes-int-or-string: true
+                            x-kubernetes-validations:
+                            - message: write a size from 128Mi to 1Pi, with a unit such as Mi, Gi or G (a bare number counts bytes, m means thousandths of a byte, and GB or gi is no unit)
+                              rule: isQuantity(string(self)) && !quantity(string(self)).isLessThan(quantity('128Mi')) && !quantity(string(self)).isGreaterThan(quantity('1Pi'))
                             description: Scratch space on the node.
                         type: object
                         description: The memory limit decides every JVM size. If it is left out, it equals the request.
@@ -617,10 +641,16 @@ spec:
                           memory:
                             maxLength: 32
                             x-kubernetes-int-or-string: true
+                            x-kubernetes-validations:
+                            - message: write a size from 128Mi to 1Ti, with a unit such as Mi, Gi or G (a bare number counts bytes, m means thousandths of a byte, and GB or gi is no unit)
+                              rule: isQuantity(string(self)) && !quantity(string(self)).isLessThan(quantity('128Mi')) && !quantity(string(self)).isGreaterThan(quantity('1Ti'))
                             description: Such as `8Gi`, `1.5Gi` or `8G`.
                           ephemeral-storage:
                             maxLength: 32
                             x-kubernetes-int-or-string: true
+                            x-kubernetes-validations:
+                            - message: write a size from 128Mi to 1Pi, with a unit such as Mi, Gi or G (a bare number counts bytes, m means thousandths of a byte, and GB or gi is no unit)
+                              rule: isQuantity(string(self)) && !quantity(string(self)).isLessThan(quantity('128Mi')) && !quantity(string(self)).isGreaterThan(quantity('1Pi'))
                             description: Scratch space on the node.
                         type: object
                         description: What the scheduler reserves. A request that is left out equals its limit.
@@ -633,10 +663,16 @@ spec:
                           memory:
                             maxLength: 32
                             x-kubernetes-int-or-string: true
+                            x-kubernetes-validations:
+                            - message: write a size from 128Mi to 1Ti, with a unit such as Mi, Gi or G (a bare number counts bytes, m means thousandths of a byte, and GB or gi is no unit)
+                              rule: isQuantity(string(self)) && !quantity(string(self)).isLessThan(quantity('128Mi')) && !quantity(string(self)).isGreaterThan(quantity('1Ti'))
                             description: Such as `8Gi`, `1.5Gi` or `8G`.
                           ephemeral-storage:
                             maxLength: 32
                             x-kubernetes-int-or-string: true
+                            x-kubernetes-validations:
+                            - message: write a size from 128Mi to 1Pi, with a unit such as Mi, Gi or G (a bare number counts bytes, m means thousandths of a byte, and GB or gi is no unit)
+                              rule: isQuantity(string(self)) && !quantity(string(self)).isLessThan(quantity('128Mi')) && !quantity(string(self)).isGreaterThan(quantity('1Pi'))
                             description: Scratch space on the node.
                         type: object
                         description: The memory limit decides every JVM size. If it is left out, it equals the request.
@@ -752,10 +788,16 @@ spec:
                           memory:
                             maxLength: 32
                             x-kubernetes-int-or-string: true
+                            x-kubernetes-validations:
+                            - message: write a size from 128Mi to 1Ti, with a unit such as Mi, Gi or G (a bare number counts bytes, m means thousandths of a byte, and GB or gi is no unit)
+                              rule: isQuantity(string(self)) && !quantity(string(self)).isLessThan(quantity('128Mi')) && !quantity(string(self)).isGreaterThan(quantity('1Ti'))
                             description: Such as `8Gi`, `1.5Gi` or `8G`.
                           ephemeral-storage:
                             maxLength: 32
                             x-kubernetes-int-or-string: true
+                            x-kubernetes-validations:
+                            - message: write a size from 128Mi to 1Pi, with a unit such as Mi, Gi or G (a bare number counts bytes, m means thousandths of a byte, and GB or gi is no unit)
+                              rule: isQuantity(string(self)) && !quantity(string(self)).isLessThan(quantity('128Mi')) && !quantity(string(self)).isGreaterThan(quantity('1Pi'))
                             description: Scratch space on the node.
                         type: object
                         description: What the scheduler reserves. A request that is left out equals its limit.
@@ -768,10 +810,16 @@ spec:
                           memory:
                             maxLength: 32
                             x-kubernetes-int-or-string: true
+                            x-kubernetes-validations:
+                            - message: write a size from 128Mi to 1Ti, with a unit such as Mi, Gi or G (a bare number counts bytes, m means thousandths of a byte, and GB or gi is no unit)
+                              rule: isQuantity(string(self)) && !quantity(string(self)).isLessThan(quantity('128Mi')) && !quantity(string(self)).isGreaterThan(quantity('1Ti'))
                             description: Such as `8Gi`, `1.5Gi` or `8G`.
                           ephemeral-storage:
                             maxLength: 32
                             x-kubernetes-int-or-string: true
+                            x-kubernetes-validations:
+                            - message: write a size from 128Mi to 1Pi, with a unit such as Mi, Gi or G (a bare number counts bytes, m means thousandths of a byte, and GB or gi is no unit)
+                              rule: isQuantity(string(self)) && !quantity(string(self)).isLessThan(quantity('128Mi')) && !quantity(string(self)).isGreaterThan(quantity('1Pi'))
                             description: Scratch space on the node.
                         type: object
                         description: The memory limit decides every JVM size. If it is left out, it equals the request.

@@ -16,7 +16,8 @@ from pulsar_operator.api.actions import CreateNodes, DeleteNode, MetadataAction,
 from pulsar_operator.api.names import ZOOKEEPER_PORT
 from pulsar_operator.api.observation import Metadata, Node, ZooKeeperServer
 
-TIMEOUT_SECONDS = 4
+# A server that has just started, on a busy node, can take several seconds over its first session.
+TIMEOUT_SECONDS = 10
 T = TypeVar("T")
 
 
@@ -27,7 +28,7 @@ class ZooKeeperError(Exception):
 async def server_state(ip: str) -> ZooKeeperServer | None:
     """None unless the server is part of a quorum."""
     try:
-        async with asyncio.timeout(TIMEOUT_SECONDS / 2):
+        async with asyncio.timeout(TIMEOUT_SECONDS / 3):
             reader, writer = await asyncio.open_connection(ip, ZOOKEEPER_PORT)
             try:
                 writer.write(b"mntr")
@@ -46,7 +47,7 @@ async def _visit(ip: str, work: Callable[[Any], T]) -> T:
     def in_session() -> T:
         # With no retries, a server that stops answering fails the pending call instead of holding the thread.
         host = f"[{ip}]" if ":" in ip else ip
-        client = KazooClient(f"{host}:{ZOOKEEPER_PORT}", timeout=2 * TIMEOUT_SECONDS, connection_retry={"max_tries": 0})
+        client = KazooClient(f"{host}:{ZOOKEEPER_PORT}", timeout=TIMEOUT_SECONDS, connection_retry={"max_tries": 0})
         try:
             client.start(TIMEOUT_SECONDS)
             return work(client)

@@ -60,21 +60,18 @@ def _canonical_cpu(quantity: str | float) -> str:
     return f"{millicores}m" if millicores % 1000 else str(millicores // 1000)
 
 
-def size_between(least: str, most: str) -> Any:
+def size_between(least: str, most: str) -> WithJsonSchema:
     size = "quantity(string(self))"
-    return checked(
+    in_range = rule(
         f"isQuantity(string(self)) && !{size}.isLessThan(quantity('{least}')) "
         f"&& !{size}.isGreaterThan(quantity('{most}'))",
         f"write a size from {least} to {most}, with a unit such as Mi, Gi or G "
         "(a bare number counts bytes, m means thousandths of a byte, and GB or gi is no unit)",
     )
+    return WithJsonSchema({"x-kubernetes-int-or-string": True, "maxLength": 32} | validations(in_range))
 
 
-Size = Annotated[
-    str | int,
-    AfterValidator(_canonical_size),
-    WithJsonSchema({"x-kubernetes-int-or-string": True, "maxLength": 32}),
-]
+Size = Annotated[str | int, AfterValidator(_canonical_size)]
 # int-or-string would refuse `cpu: 0.5`, so the schema names no type.
 Cpu = Annotated[
     str | float,

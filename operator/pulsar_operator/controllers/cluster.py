@@ -55,8 +55,8 @@ class ClusterController:
             plan.refusals.insert(0, refusal)
             plan.actions = []
         except (ApiError, ZooKeeperError) as error:
-            failure = error
             if not (isinstance(error, ApiError) and error.is_stale):
+                failure = error
                 plan.progress = f"trying again after: {error}"
 
         status, now = status_after(seen, plan), seen.now.timestamp()

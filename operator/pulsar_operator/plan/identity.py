@@ -110,9 +110,11 @@ def lost_metadata(seen: Observation, record: Record) -> Refusal | None:
     """Bookies erase every ledger that the metadata does not list, so they must not run beside other metadata."""
     if record.bootstrap or trusted_metadata(seen, record):
         return None
+    if not record.instance_id and seen.metadata and seen.metadata.instance_id:
+        return None
     empty = [pod for pod in seen.pods(Component.ZOOKEEPER) if pod.report and pod.report.reason == "EmptyDisk"]
     if seen.metadata:
-        found = f"ZooKeeper holds the instance id {seen.metadata.instance_id}, not {record.instance_id}"
+        found = f"ZooKeeper holds {'another' if seen.metadata.instance_id else 'no'} BookKeeper instance id"
     elif not seen.zookeeper and 2 * len(empty) > record.zookeeper_members:
         found = f"The volumes of {len(empty)} of {record.zookeeper_members} ZooKeeper servers are empty"
     else:

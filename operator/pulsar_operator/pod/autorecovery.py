@@ -1,27 +1,28 @@
 """Starts auto-recovery once the bookies have had their chance to start: an auditor takes every absent one for lost."""
 
 import time
-from contextlib import suppress
+from typing import Any
 
-from kazoo.exceptions import KazooException
-
-from .common import POLL_SECONDS, begin, launch, metadata, say, write_conf
+from .common import await_metadata, begin, launch, say, write_conf
 
 PATIENCE_SECONDS = 60
 
 
+def await_bookies(client: Any, _: str) -> None:
+    say("waiting a while for the bookies and for the first ledger")
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while time.monotonic() < deadline:
+        known, writable, read_only = (
+            client.get_children(f"/ledgers/{path}") for path in ("cookies", "available", "available/readonly")
+        )
+        if set(known) <= {*writable, *read_only} and client.exists("/ledgers/idgen"):
+            return
+        time.sleep(1)
+
+
 def main() -> None:
     begin()
-    with metadata() as (client, _), suppress(KazooException):
-        say("waiting a while for the bookies and for the first ledger")
-        deadline = time.monotonic() + PATIENCE_SECONDS
-        while time.monotonic() < deadline:
-            known, *present = (
-                set(client.get_children(f"/ledgers/{path}")) for path in ("cookies", "available", "available/readonly")
-            )
-            if known <= set().union(*present) and client.exists("/ledgers/idgen"):
-                break
-            time.sleep(10 * POLL_SECONDS)
+    await_metadata(await_bookies)
     write_conf("bookkeeper.conf", {})
     launch("autorecovery")
 

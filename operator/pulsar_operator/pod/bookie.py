@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from .common import POLL_SECONDS, VOLUMES, begin, give_up, launch, metadata, say, write_conf
+from .common import POLL_SECONDS, VOLUMES, await_metadata, begin, give_up, launch, say, write_conf
 
 OFFER = Path("/opt/pulsar-operator/offer/identity")
 COOKIE = "current/VERSION"
@@ -60,8 +60,8 @@ def choose_identity(disks: list[Path], pod: str, instance_id: str, offer: Callab
 def main() -> None:
     begin()
     pod, disks = os.environ["POD_NAME"], [VOLUMES / disk for disk in os.environ["DISKS"].split(",")]
-    with metadata() as (_, instance_id):
-        bookie_id = choose_identity(disks, pod, instance_id, OFFER.read_text)
+    instance_id = await_metadata(lambda _, instance_id: instance_id)
+    bookie_id = choose_identity(disks, pod, instance_id, OFFER.read_text)
 
     def directories(kind: str) -> str:
         return ",".join(str(disk / bookie_id) for disk in disks if disk.name.startswith(kind))

@@ -6,7 +6,7 @@ import socket
 import time
 from contextlib import suppress
 
-from .common import POLL_SECONDS, begin, give_up, launch, metadata, uses_ipv6, write_conf
+from .common import POLL_SECONDS, await_metadata, begin, give_up, launch, uses_ipv6, write_conf
 
 PATIENCE_SECONDS = 90
 
@@ -38,8 +38,8 @@ def main() -> None:
             "bindAddress": "::" if uses_ipv6() else "0.0.0.0",
         },
     )
-    with metadata():
-        pass
+    # A broker that finds its cluster missing from a namespace's list deletes the topics there.
+    await_metadata(lambda client, _: client.get(f"/admin/clusters/{os.environ['CLUSTER_NAME']}"))
     launch("broker")
 
 

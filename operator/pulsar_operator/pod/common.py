@@ -5,16 +5,19 @@ import os
 import re
 import shutil
 import signal
+import socket
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
+T = TypeVar("T")
 HERE = Path(__file__).parent
 SCRATCH = Path("/tmp/pulsar")
 VOLUMES = Path("/volumes")
+TERMINATION_LOG = Path("/dev/termination-log")
 POLL_SECONDS = 0.2
 
 
@@ -33,7 +36,7 @@ def say(message: str) -> None:
 def give_up(reason: str, subject: str, message: str) -> NoReturn:
     """The operator reads the termination message, and acts on it or shows it in the conditions."""
     report = f"pulsar-operator {reason} {subject}: {message}"
-    Path("/dev/termination-log").write_text(report)
+    TERMINATION_LOG.write_text(report)
     sys.exit(report)
 
 
@@ -59,28 +62,37 @@ def uses_ipv6() -> bool:
     return ":" in os.environ["POD_IP"]
 
 
-@contextmanager
-def metadata() -> Iterator[tuple[Any, str]]:
-    """A ZooKeeper session and BookKeeper's instance id, once both are there."""
+def serving_zookeeper() -> str | None:
+    """A server that is part of a quorum."""
+    for server in os.environ["ZOOKEEPER_SERVERS"].split(","):
+        host, _, port = server.rpartition(":")
+        with suppress(OSError), socket.create_connection((host, int(port)), timeout=1) as connection:
+            connection.sendall(b"srvr")
+            if b"Mode: " in connection.makefile("rb").read():
+                return server
+    return None
+
+
+def await_metadata(read: Callable[[Any, str], T]) -> T:
+    """Wait for the cluster's metadata, and return what `read` makes of a ZooKeeper session and the instance id."""
     from kazoo.client import KazooClient
     from kazoo.exceptions import KazooException
     from kazoo.handlers.threading import KazooTimeoutError
 
     say("waiting for ZooKeeper and the cluster's metadata")
     logging.getLogger("kazoo").setLevel(logging.CRITICAL)
-    retry = {"max_tries": -1, "delay": 2 * POLL_SECONDS, "backoff": 1}
-    client = KazooClient(os.environ["ZOOKEEPER_SERVERS"], connection_retry=retry)
     while True:
-        try:
-            client.start()
-            instance_id = client.get("/ledgers/INSTANCEID")[0].decode()
-            break
-        except (KazooException, KazooTimeoutError):
-            time.sleep(POLL_SECONDS)
-    try:
-        yield client, instance_id
-    finally:
-        client.stop()
+        # kazoo alone would sit out its whole timeout when no name resolves yet.
+        if server := serving_zookeeper():
+            client = KazooClient(server, connection_retry={"max_tries": 0})
+            try:
+                with suppress(KazooException, KazooTimeoutError):
+                    client.start(5)
+                    return read(client, client.get("/ledgers/INSTANCEID")[0].decode())
+            finally:
+                client.stop()
+                client.close()
+        time.sleep(2 * POLL_SECONDS)
 
 
 def launch(command: str) -> NoReturn:

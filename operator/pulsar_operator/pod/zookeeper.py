@@ -1,11 +1,10 @@
 """Starts a ZooKeeper server. One without its data must never vote, or it could elect a leader that lacks writes."""
 
 import os
-import socket
 import time
 from pathlib import Path
 
-from .common import POLL_SECONDS, VOLUMES, begin, give_up, launch, say, write_conf
+from .common import POLL_SECONDS, VOLUMES, begin, give_up, launch, say, serving_zookeeper, write_conf
 
 PATIENCE_SECONDS = 20
 
@@ -19,20 +18,10 @@ def remnants(data: Path, log: Path) -> list[Path]:
     return [directory for directory in {data, log} if any(directory.glob("version-2/*"))]
 
 
-def is_serving(server: str) -> bool:
-    host, _, port = server.rpartition(":")
-    try:
-        with socket.create_connection((host, int(port)), timeout=2) as connection:
-            connection.sendall(b"srvr")
-            return b"Mode: " in connection.makefile("rb").read()
-    except OSError:
-        return False
-
-
 def await_quorum(pod: str) -> None:
     say("the disks are empty: waiting for a quorum to copy from")
     deadline = time.monotonic() + PATIENCE_SECONDS
-    while not any(map(is_serving, os.environ["ZOOKEEPER_SERVERS"].split(","))):
+    while not serving_zookeeper():
         if time.monotonic() > deadline:
             give_up("EmptyDisk", pod, "its data is gone, and no quorum is there to copy it from")
         time.sleep(5 * POLL_SECONDS)

@@ -25,7 +25,13 @@ def _compiler(component: Component) -> list[str]:
     if component in (Component.ZOOKEEPER, Component.AUTO_RECOVERY):
         # They wait for disks and are off the message path, so the optimising compiler would only cost CPU.
         return ["-XX:TieredStopAtLevel=1"]
-    return []
+    # Otherwise it spends a quarter of the start on code that never runs again. The message path still gets there.
+    return [
+        "-XX:Tier4InvocationThreshold=100000",
+        "-XX:Tier4MinInvocationThreshold=20000",
+        "-XX:Tier4CompileThreshold=200000",
+        "-XX:Tier4BackEdgeThreshold=800000",
+    ]
 
 
 def launcher_variables(cluster: Blueprint, component: Component) -> dict[str, str]:

@@ -83,6 +83,7 @@ def _environment(cluster: Blueprint, component: Component) -> list[Object]:
     if component is Component.BOOKIE:
         values["DOMAINS"] = names.host(component)
     if component is Component.BROKER:
+        values["CLUSTER_NAME"] = cluster.record.layout.cluster_name
         values |= {"DOMAINS": ",".join(names.broker_domains), "LISTENER": f"{binary.scheme}://{{}}:{binary.port}"}
     # Kubernetes would expand $(NAME) in a user's flag.
     return [{"name": name, "value": value.replace("$", "$$")} for name, value in values.items()] + [

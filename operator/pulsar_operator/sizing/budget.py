@@ -19,7 +19,7 @@ SEARCH_STEP = 64
 SEARCH_LIMIT = 256 << 10
 
 DEFAULTS = {
-    Component.ZOOKEEPER: Amounts(cpu="100m", memory="512Mi"),
+    Component.ZOOKEEPER: Amounts(cpu="250m", memory="512Mi"),
     Component.BOOKIE: Amounts(cpu="250m", memory="2Gi"),
     Component.AUTO_RECOVERY: Amounts(cpu="50m", memory="512Mi"),
     Component.BROKER: Amounts(cpu="250m", memory="2Gi"),

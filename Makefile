@@ -1,0 +1,52 @@
+VENV := .venv/bin
+RUN := lab/lab run
+LOCK := $(VENV)/uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header --no-annotate pyproject.toml
+
+.PHONY: demo test lint unit integration e2e benchmark generate lock lab down
+
+demo: lab
+	$(RUN) python -m lab.demo
+
+# On a fresh lab, which is taken down whatever happens.
+test: lint unit down
+	$(MAKE) integration e2e; status=$$?; lab/lab down; exit $$status
+
+lint: $(VENV)/.installed
+	$(VENV)/ruff check
+	$(VENV)/ruff format --check
+	$(VENV)/mypy
+	$(VENV)/lint-imports
+
+unit: $(VENV)/.installed
+	$(VENV)/pytest tests/unit
+
+integration: lab
+	$(RUN) python -m tools.generate --check
+	$(RUN) pytest tests/integration
+
+e2e: lab
+	$(RUN) pytest tests/e2e -v --durations=10
+
+benchmark: lab
+	$(RUN) python -m benchmarks.first_message $(if $(CHART),--chart $(CHART))
+
+generate: lab
+	$(RUN) python -m tools.generate
+
+lock: $(VENV)/.installed
+	$(LOCK) --output-file requirements.lock
+	$(LOCK) --output-file requirements-dev.lock --extra dev --constraints requirements.lock
+
+lab: $(VENV)/.installed
+	lab/lab up
+	lab/lab operator
+
+down:
+	lab/lab down
+
+$(VENV)/.installed: requirements-dev.lock pyproject.toml
+	python3 -m venv .venv
+	$(VENV)/pip install --quiet $$(grep -o '^uv==[^ ]*' requirements-dev.lock)
+	$(VENV)/uv pip install --quiet --python .venv --require-hashes --requirements requirements-dev.lock
+	$(VENV)/uv pip install --quiet --python .venv --no-deps --editable .
+	touch $@

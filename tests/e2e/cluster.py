@@ -1,0 +1,130 @@
+"""A PulsarCluster, as a user handles it."""
+
+import json
+import os
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+from lab.client import ClientPod, admin_secret
+from lab.kubectl import apply, get, kubectl, until
+from tests.unit.fake_kube import merge
+
+PATIENCE = 480
+
+
+class Cluster:
+    def __init__(self, namespace, name, spec):
+        self.namespace, self.name, self.spec = namespace, name, spec | {"version": os.environ["PULSAR_VERSION"]}
+        self.client = ClientPod(namespace)
+        self.stored = {}
+        """How many messages each topic has acknowledged."""
+
+    def kubectl(self, *arguments, **options):
+        return kubectl(self.namespace, *arguments, **options)
+
+    def apply(self, changes=None):
+        header = {
+            "apiVersion": "pulsar-operator.dev/v1alpha1",
+            "kind": "PulsarCluster",
+            "metadata": {"name": self.name},
+        }
+        apply(self.namespace, header | {"spec": merge(self.spec, changes or {})})
+
+    def delete(self):
+        self.kubectl("delete", f"pulsarcluster/{self.name}")
+        until(lambda: not self.pods(), "the pods to go", PATIENCE)
+
+    @property
+    def status(self):
+        return get(self.namespace, f"pulsarcluster/{self.name}")["status"]
+
+    @property
+    def bookie_ids(self):
+        record = json.loads(get(self.namespace, f"configmap/{self.name}-identity")["data"]["record.json"])
+        return [f"{bookie['pod']}-{bookie['port']}" for bookie in record["bookies"]]
+
+    def await_reason(self, condition, reason):
+        def reached():
+            resource = get(self.namespace, f"pulsarcluster/{self.name}")
+            wanted = {"type": condition, "reason": reason, "observedGeneration": resource["metadata"]["generation"]}
+            return next(
+                (found for found in resource["status"].get("conditions", []) if wanted.items() <= found.items()), None
+            )
+
+        return until(reached, f"{condition} to give the reason {reason}", PATIENCE)["message"]
+
+    def await_settled(self):
+        for condition, reason in (("Reconciling", "Settled"), ("Degraded", "FullRedundancy")):
+            self.await_reason(condition, reason)
+
+    def pods(self, component=None):
+        selector = f"pulsar-operator.dev/cluster={self.name}" + (
+            f",app.kubernetes.io/component={component}" if component else ""
+        )
+        return {pod["metadata"]["name"]: pod for pod in get(self.namespace, "pods", "--selector", selector)["items"]}
+
+    def pod(self, component):
+        return min(self.pods(component))
+
+    def lives(self, component=None):
+        return {
+            name: (
+                pod["metadata"]["uid"],
+                [container["restartCount"] for container in pod["status"]["containerStatuses"]],
+            )
+            for name, pod in self.pods(component).items()
+        }
+
+    def exec(self, pod, *command):
+        return self.kubectl("exec", pod, "--", *command)
+
+    def znodes(self, root="/"):
+        """Every znode under `root`, as text."""
+        return json.loads(self.exec(self.pod("zookeeper"), "python3", "-c", READ_TREE, root))
+
+    @property
+    def connection(self):
+        return admin_secret(self.namespace, self.name)
+
+    def call(self, action, **arguments):
+        return self.client.call(action, self.connection, **arguments)
+
+    def admin(self, path, **request):
+        status, body = self.call("admin", path=f"/admin/v2/{path}", **request)
+        assert status < 300, body
+        return json.loads(body or "null")
+
+    def send(self, topic, count=20, **options):
+        self.stored[topic] = len(self.call("send", topic=topic, count=count, **options))
+
+    def assert_nothing_lost(self):
+        assert self.stored
+        for topic, count in self.stored.items():
+            received = self.call("receive", topic=topic, count=count)
+            assert list(dict.fromkeys(received)) == list(range(count)), topic
+
+    @contextmanager
+    def under_load(self, topic):
+        connection = self.connection
+        with ThreadPoolExecutor() as pool:
+            sending = pool.submit(self.client.call, "send_until_stopped", connection, topic=topic, seconds=2 * PATIENCE)
+            try:
+                yield
+            finally:
+                self.client.call("stop", connection)
+            self.stored[topic] = len(sending.result())
+        assert self.stored[topic] > 0
+        self.assert_nothing_lost()
+
+
+READ_TREE = """
+import json, sys
+from kazoo.client import KazooClient
+client, tree, todo = KazooClient("localhost"), {}, [sys.argv[1]]
+client.start()
+for path in todo:
+    if found := client.exists(path) and client.get(path):
+        tree[path] = (found[0] or b"").decode("latin-1")
+        todo += [f"{path.rstrip('/')}/{child}" for child in client.get_children(path)]
+print(json.dumps(tree))
+"""

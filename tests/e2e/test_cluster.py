@@ -1,0 +1,272 @@
+"""One cluster of the default shape, from bring-up through faults to its adoption."""
+
+import json
+import re
+
+import pytest
+
+from lab.kubectl import (
+    OPERATOR_NAMESPACE,
+    CommandError,
+    apply,
+    create_namespace,
+    delete_namespace,
+    get,
+    kubectl,
+    pulsar_image,
+    until,
+)
+from pulsar_operator.api.observation import secret_data
+from pulsar_operator.pki import keys, tokens
+from tests.e2e.cluster import PATIENCE, Cluster
+from tests.e2e.connections import admitted, established
+from tests.metrics import total, writes
+
+MIB = 2**20
+COMPONENTS = {"zookeeper": "zookeeper", "bookie": "bookies", "autorecovery": "autoRecovery", "broker": "brokers"}
+AWKWARD_TEXT = "a=b: #c ${sys:user.dir} é\nbookiePort=1"
+
+
+@pytest.fixture(scope="module")
+def cluster(operator):
+    """Every pod has an arbitrary user id and a sidecar that never exits, under the restricted security level."""
+    create_namespace("e2e")
+    restricted = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
+    forever = ["bash", "-c", "trap exit TERM; sleep infinity & wait"]
+    sidecar = {"name": "sidecar", "image": pulsar_image(), "command": forever, "securityContext": restricted}
+    pod = {
+        "podTemplate": {
+            "spec": {"securityContext": {"runAsUser": 1000650000, "fsGroup": 1000650000}, "containers": [sidecar]}
+        }
+    }
+    spec = {
+        "maxMessageSize": "10Mi",
+        "zookeeper": pod | {"log": {"size": "1Gi"}},
+        "bookies": pod | {"ledgers": {"size": "5Gi", "count": 2}, "config": {"notInTheStockFile": AWKWARD_TEXT}},
+        "autoRecovery": pod | {"config": {"lostBookieRecoveryDelay": 120}},
+        "brokers": pod | {"config": {"notInTheStockFile": AWKWARD_TEXT, "maxTopicsPerNamespace": 999}},
+    }
+    made = Cluster("e2e", "orders", spec)
+    made.apply()
+    made.kubectl("wait", "--for=condition=Ready", "pulsarcluster/orders", f"--timeout={PATIENCE}s")
+    yield made
+    delete_namespace("e2e")
+
+
+def test_once_ready_a_client_publishes_and_consumes_over_tls_with_a_token(cluster):
+    assert cluster.connection["serviceUrl"].startswith("pulsar+ssl://")
+    cluster.send("first", 100)
+    cluster.assert_nothing_lost()
+    cluster.await_settled()
+    assert {tuple(restarts) for _, restarts in cluster.lives().values()} == {(0, 0)}
+
+
+def test_without_the_right_token_or_name_nobody_gets_in(cluster):
+    good = cluster.connection
+    signing_key = keys.load(secret_data(get("e2e", "secret/orders-keys"))["token.key"])
+    stranger = good | {"token": tokens.keep_or_issue(b"", "stranger", signing_key).decode()}
+    forged = good | {"token": tokens.keep_or_issue(b"", "pulsar-operator-admin-1", keys.generate()).decode()}
+    anonymous = {key: value for key, value in good.items() if key != "token"}
+    for connection in (stranger, forged, anonymous):
+        assert cluster.client.call("admin", connection, path="/admin/v2/tenants")[0] in (401, 403)
+        with pytest.raises(CommandError, match=r"Auth\w+Error|ConnectError|Timeout"):
+            cluster.client.call("send", connection, topic="first", count=1, timeout=3)
+    assert cluster.client.call("admin", anonymous, path="/metrics/")[0] == 401
+
+    ip = cluster.pods()[cluster.pod("broker")]["status"]["podIP"]
+    by_address = good | {"webServiceUrl": f"https://{f'[{ip}]' if ':' in ip else ip}:8443"}
+    with pytest.raises(CommandError, match="CERTIFICATE_VERIFY_FAILED"):
+        cluster.client.call("admin", by_address, path="/admin/v2/tenants")
+    assert cluster.admin("brokers/configuration/runtime")["tlsHostnameVerificationEnabled"] == "true"
+
+
+@pytest.mark.parametrize("component", COMPONENTS)
+def test_the_jvm_got_the_sizes_in_the_status(cluster, component):
+    sizes = cluster.status[COMPONENTS[component]]["sizes"]
+    flags = dict(re.findall(r"-XX:(\w+)=(\d+)", cluster.exec(cluster.pod(component), "jcmd", "1", "VM.flags")))
+    # The collector rounds the heap up to whole regions.
+    assert 0 <= int(flags["MaxHeapSize"]) // MIB - int(sizes["heap"].removesuffix("Mi")) < 4
+    assert f"{int(flags['MaxDirectMemorySize']) // MIB}Mi" == sizes["directMemory"]
+    assert flags["ActiveProcessorCount"] == sizes["cores"]
+    with pytest.raises(CommandError, match="Read-only file system"):
+        cluster.exec(cluster.pod(component), "touch", "/pulsar/conf/x")
+
+
+def test_the_processes_got_their_settings(cluster):
+    status, bookie = cluster.status, cluster.pod("bookie")
+    conf = json.loads(cluster.exec(bookie, "curl", "-s", "localhost:8000/api/v1/config/server_config"))
+    assert f"{conf['dbStorage_writeCacheMaxSizeMb']}Mi" == status["bookies"]["sizes"]["writeCache"]
+    assert (conf["nettyMaxFrameSizeBytes"], conf["bookiePort"]) == (str(10 * MIB + 10240), cluster.bookie_ids[0][-4:])
+    assert conf["notInTheStockFile"].replace("$${", "${") == AWKWARD_TEXT
+    rocksdb = cluster.exec(bookie, "bash", "-c", "cat /volumes/ledgers-1/*/current/locations/LOG")
+    assert f"capacity : {int(status['bookies']['sizes']['blockCache'].removesuffix('Mi')) * MIB}" in rocksdb
+
+    conf = cluster.admin("brokers/configuration/runtime")
+    assert f"{conf['maxMessagePublishBufferSizeInMB']}Mi" == status["brokers"]["sizes"]["publishBuffer"]
+    assert (conf["maxTopicsPerNamespace"], conf["notInTheStockFile"]) == ("999", AWKWARD_TEXT)
+
+    properties = cluster.exec(cluster.pod("zookeeper"), "jcmd", "1", "VM.system_properties").split()
+    for switch in ("admin.restore.enabled", "admin.enableServer", "db.autocreate", "snapshot.trust.empty"):
+        assert f"zookeeper.{switch}=false" in properties
+    assert list(cluster.znodes("/ledgers/underreplication/lostBookieRecoveryDelay").values()) == ["120"]
+
+
+def test_every_ledger_spans_zones_from_the_first_one(cluster):
+    for n in range(12):
+        cluster.call("send", topic=f"spread-{n}", count=1)
+    nodes = {node["metadata"]["name"]: node["metadata"]["labels"] for node in get("e2e", "nodes")["items"]}
+    pods = cluster.pods("bookie")
+    zones = {
+        id_: nodes[pods[id_[:-5]]["spec"]["nodeName"]]["topology.kubernetes.io/zone"] for id_ in cluster.bookie_ids
+    }
+    assert len(set(zones.values())) == 3
+    ledgers = [text for path, text in cluster.znodes("/ledgers").items() if re.search(r"/L\d+$", path)]
+    assert len(ledgers) > 12
+    assert {len({zone for id_, zone in zones.items() if id_ in ledger}) for ledger in ledgers} == {2}
+
+
+def test_the_metadata_is_what_apaches_own_tool_writes(cluster):
+    broker, urls = cluster.pod("broker"), cluster.connection
+    store = f"zk:{cluster.exec(broker, 'printenv', 'ZOOKEEPER_SERVERS').strip()}/reference"
+    cluster.exec(
+        broker,
+        *("env", "PULSAR_MEM=-Xmx128m", "bin/pulsar", "initialize-cluster-metadata", "--cluster=orders"),
+        *(
+            f"--metadata-store={store}",
+            f"--configuration-metadata-store={store}",
+            "--initial-num-stream-storage-containers=0",
+        ),
+        *(f"--web-service-url={urls['webServiceUrl']}", f"--web-service-url-tls={urls['webServiceUrl']}"),
+        f"--broker-service-url-tls={urls['serviceUrl']}",
+    )
+    ours = cluster.znodes()
+    theirs = {path.removeprefix("/reference"): text for path, text in ours.items() if path.startswith("/reference/")}
+    # Under /pulsar is the package store of Pulsar Functions, which makes it when it is missing.
+    assert {path for path in theirs if not path.startswith("/pulsar")} <= ours.keys()
+    assert ours["/ledgers/LAYOUT"] == theirs["/ledgers/LAYOUT"]
+    documents = [path for path, text in theirs.items() if path.startswith("/admin") and text]
+    assert len(documents) == 7
+    for path in documents:
+        assert json.loads(ours[path]).items() <= json.loads(theirs[path]).items(), path
+    assert cluster.admin("namespaces/public/default") | json.loads(theirs["/admin/policies/public/default"]) == (
+        cluster.admin("namespaces/public/default")
+    )
+
+
+def test_the_policies_admit_what_a_working_cluster_uses_and_nothing_else(cluster):
+    storage = {("zookeeper", "zookeeper", port) for port in (2181, 2888, 3888)} | {
+        *((client, "zookeeper", 2181) for client in ("bookie", "broker", "autorecovery", "operator")),
+        *((client, "bookie", "data") for client in ("broker", "autorecovery")),
+    }
+    sources = ("zookeeper", "bookie", "autorecovery", "broker", "operator", "client")
+    assert admitted(cluster) == storage | {(source, "broker", port) for source in sources for port in (6651, 8443)}
+    # The others are brief: they are used by the tests that empty a disk, and on each of the operator's passes.
+    brief = {("zookeeper", "zookeeper", 2181), ("autorecovery", "bookie", "data"), ("operator", "zookeeper", 2181)}
+    assert storage - brief <= established(cluster) <= storage
+
+
+def test_storage_isolated_tells_whether_connections_really_are_refused(cluster):
+    cluster.await_reason("StorageIsolated", "Enforced")
+    policy = {"apiVersion": "networking.k8s.io/v1", "kind": "NetworkPolicy", "metadata": {"name": "open"}}
+    apply("e2e", policy | {"spec": {"podSelector": {}, "ingress": [{}]}})
+    cluster.await_reason("StorageIsolated", "NotEnforced")
+    cluster.kubectl("delete", "networkpolicy/open")
+    cluster.await_reason("StorageIsolated", "Enforced")
+
+
+def test_passes_over_the_settled_cluster_write_nothing(cluster):
+    (pod,) = get(OPERATOR_NAMESPACE, "pods")["items"]
+
+    def metrics():
+        return kubectl(
+            OPERATOR_NAMESPACE,
+            "get",
+            "--raw",
+            f"/api/v1/namespaces/{OPERATOR_NAMESPACE}/pods/{pod['metadata']['name']}:8080/proxy/metrics",
+        )
+
+    def pass_again(n):
+        passes = total(metrics(), "pass_seconds_count")
+        cluster.kubectl("label", "pulsarcluster/orders", f"round={n}", "--overwrite")
+        until(lambda: total(metrics(), "pass_seconds_count") > passes, "another pass", pause=0.3)
+
+    pass_again(0)
+    before, racks = writes(metrics()), cluster.exec("orders-zookeeper-0", "python3", "-c", RACKS_VERSION)
+    for n in range(1, 4):
+        pass_again(n)
+    assert (writes(metrics()), cluster.exec("orders-zookeeper-0", "python3", "-c", RACKS_VERSION)) == (before, racks)
+
+
+RACKS_VERSION = (
+    "from kazoo.client import KazooClient as K; k = K('localhost'); k.start(); print(k.get('/bookies')[1].version)"
+)
+
+
+def test_a_flood_of_the_largest_messages_restarts_nothing(cluster):
+    before = cluster.lives()
+    assert cluster.call("flood", topic="flood", producers=8, count=6, size=10 * MIB - 1024) == 48
+    assert cluster.call("receive", topic="flood-0", count=6) == list(range(6))
+    assert cluster.lives() == before
+
+
+def test_a_broker_that_is_slow_to_turn_ready_fails_no_lookup_and_a_revert_removes_it(cluster):
+    before = cluster.lives()
+    cluster.apply({"brokers": {"podTemplate": {"spec": {"readinessGates": [{"conditionType": "example.test/never"}]}}}})
+    until(lambda: len(cluster.admin("brokers")) == 4, "the new broker to register", PATIENCE, pause=3)
+    cluster.admin("namespaces/public/slow", method="PUT")
+    assert cluster.call("flood", topic="public/slow/topic", producers=16, count=1, size=0) == 16
+    (slow,) = (pod for name, pod in cluster.pods("broker").items() if name not in before)
+    (broker_id,) = (
+        id_ for id_ in cluster.admin("brokers") if id_.startswith(re.sub("[.:]", "-", slow["status"]["podIP"]) + ".")
+    )
+    assert any(
+        bundle.startswith("public/slow") for bundle in cluster.admin(f"brokers/orders/{broker_id}/ownedNamespaces")
+    )
+    cluster.apply()
+    cluster.await_settled()
+    assert cluster.lives() == before
+
+
+def test_storage_rolls_under_load_and_each_bookie_comes_back_as_itself(cluster):
+    ids, before = cluster.bookie_ids, cluster.lives()
+    with cluster.under_load("roll"):
+        for tier in ("zookeeper", "bookies"):
+            cluster.spec[tier] = cluster.spec[tier] | {"jvmOptions": ["-Drolled=true"]}
+        cluster.apply()
+        cluster.await_settled()
+    restarted = {name for name, life in cluster.lives().items() if life != before[name]}
+    assert restarted == {*cluster.pods("zookeeper"), *cluster.pods("bookie")}
+    assert cluster.bookie_ids == ids
+
+
+def lose(cluster, pod, *disks):
+    cluster.kubectl("delete", "persistentvolumeclaim", *(f"{disk}-{pod}" for disk in disks), "--wait=false")
+    cluster.kubectl("delete", "pod", pod)
+
+
+def test_lost_disks_come_back_under_a_new_id_and_from_the_majority(cluster):
+    old = cluster.bookie_ids[1]
+    assert old in str([text for path, text in cluster.znodes("/ledgers").items() if re.search(r"/L\d+$", path)])
+    cluster.apply({"autoRecovery": {"config": {"lostBookieRecoveryDelay": 0}}})
+    cluster.await_settled()
+    with cluster.under_load("lost-disk"):
+        lose(cluster, "orders-zookeeper-0", "log")
+        lose(cluster, "orders-bookie-1", "journal")
+        until(lambda: cluster.bookie_ids[1] != old, "a new identity", PATIENCE)
+        cluster.await_settled()
+    assert old not in str(cluster.znodes("/ledgers"))
+    assert old in cluster.exec("orders-bookie-1", "ls", "/volumes/ledgers")
+    assert cluster.bookie_ids[1][-4:] != old[-4:]
+
+
+def test_deleting_and_applying_again_with_fewer_bookies_finds_all_messages(cluster):
+    connection, ids, instance = cluster.connection, cluster.bookie_ids, cluster.status["instanceId"]
+    cluster.kubectl("delete", "pulsarcluster/orders")
+    kubectl(OPERATOR_NAMESPACE, "delete", "pods", "--all", "--wait=false")
+    cluster.apply({"bookies": {"replicas": 2}})
+    assert "Set it to 4" in cluster.await_reason("Stalled", "ScalingUnsupported")
+    cluster.apply()
+    cluster.await_settled()
+    assert (cluster.bookie_ids, cluster.status["instanceId"]) == (ids, instance)
+    cluster.assert_nothing_lost()
+    assert cluster.client.call("admin", connection, path="/admin/v2/tenants")[0] == 200, "the earlier token and CA"

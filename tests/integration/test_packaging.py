@@ -1,0 +1,45 @@
+import tomllib
+
+import pytest
+import yaml
+
+from lab.kubectl import ROOT, CommandError, run
+
+CHART = str(ROOT / "charts/pulsar-operator")
+VERSION = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+
+
+def template(*options):
+    return run("helm", "template", "op", CHART, "--namespace=operators", *options)
+
+
+def test_the_chart_is_deterministic_and_has_the_packages_version():
+    assert template() == template()
+    chart = yaml.safe_load((ROOT / "charts/pulsar-operator/Chart.yaml").read_text())
+    assert chart["version"] == chart["appVersion"] == VERSION
+
+
+def test_the_chart_refuses_a_misspelt_value():
+    with pytest.raises(CommandError, match="watchNamespace"):
+        template("--set=watchNamespace=shop")
+
+
+def test_with_a_list_of_namespaces_it_may_only_read_nodes_and_classes_elsewhere():
+    objects = list(filter(None, yaml.safe_load_all(template("--set-string=watchNamespaces={shop,123}"))))
+    everywhere = [rule for role in objects if role["kind"] == "ClusterRole" for rule in role["rules"]]
+    assert [(rule["resources"], rule["verbs"]) for rule in everywhere] == [
+        (["nodes"], ["get"]),
+        (["storageclasses"], ["get"]),
+    ]
+    assert {role["metadata"]["namespace"] for role in objects if role["kind"] == "Role"} == {"operators", "shop", "123"}
+
+
+def test_the_server_accepts_the_install_file():
+    manifest = (ROOT / "manifests/install.yaml").read_text().replace("namespace: pulsar-operator", "namespace: default")
+    assert "deployment.apps/pulsar-operator" in run(
+        "kubectl", "apply", "--dry-run=server", "--filename=-", stdin=manifest
+    )
+
+
+def test_the_source_root_does_not_hide_pythons_operator_module():
+    assert not (ROOT / "operator/__init__.py").exists()

@@ -1,0 +1,126 @@
+import json
+import re
+
+import pytest
+import yaml
+
+from lab.kubectl import ROOT, CommandError, apply, get, kubectl
+from pulsar_operator.api.cluster import ClusterSpec
+from pulsar_operator.api.crd import cluster_definition
+from tests.integration.conftest import resource
+from tests.unit.world import World
+
+
+def dry_run(manifest):
+    return json.loads(apply("default", manifest, "--dry-run=server", "--output=json"))
+
+
+def memory(value):
+    return {"bookies": {"resources": {"limits": {"memory": value}}}}
+
+
+@pytest.mark.parametrize(
+    ("spec", "message"),
+    [
+        (
+            {"bookies": {"replicas": 1}, "quorum": {"ensemble": 2, "write": 2, "ack": 2}},
+            "spec.quorum.ensemble.*add bookies",
+        ),
+        ({"quorum": {"ensemble": 2, "write": 2, "ack": 3}}, "spec.quorum.ack.*lower ack or raise write"),
+        ({"quorum": {"ensemble": 2, "write": 3, "ack": 2}}, "spec.quorum.write.*raise ensemble"),
+        ({"zookeeper": {"replicas": 2}}, "spec.zookeeper.replicas.*1, 3, 5 or 7"),
+        ({"bookies": {"replica": 3}}, 'unknown field "spec.bookies.replica"'),
+        ({"bookies": {"replicas": 201}}, "spec.bookies.replicas.*200"),
+        *(
+            (memory(value), "limits.memory.*with a unit such as Mi")
+            for value in (8, "8", "8m", "8GB", "8gi", "8 Gi", "8Gi\n")
+        ),
+        ({"brokers": {"resources": {"limits": {"cpu": "2 cores"}}}}, "limits.cpu"),
+        ({"bookies": {"journal": {"size": "100Mi"}}}, "journal.size.*from 1Gi"),
+        ({"maxMessageSize": 5}, "maxMessageSize.*from 64Ki"),
+        *(
+            ({"version": value}, "spec.version.*such as 4.0.7")
+            for value in ("4.0.6", "3.3.9", "v4.0.7", "latest", "4.0.7\n")
+        ),
+        ({"bookies": {"config": {"useHostNameAsBookieID": True}}}, "useHostNameAsBookieID.*remove.*bookie's identity"),
+        ({"bookies": {"config": {"bookiePort": 3181}}}, "bookiePort.*bookie's identity"),
+        ({"bookies": {"config": {"ledgerDirectories": "/x"}}}, "ledgerDirectories.*bookie's identity"),
+        ({"bookies": {"config": {"journalSyncData": "false"}}}, "journalSyncData.*could be lost"),
+        ({"brokers": {"config": {"maxMessageSize": 1}}}, "set spec.maxMessageSize instead"),
+        ({"brokers": {"jvmOptions": ["-Xmx4g"]}}, r"jvmOptions\[0\].*resources.limits.memory"),
+        ({"brokers": {"jvmOptions": ["-XX:MaxRAMPercentage=80"]}}, r"jvmOptions\[0\].*resources.limits.memory"),
+        ({"brokers": {"jvmOptions": ["-Da=b -Xmx4g"]}}, "one flag for each list item"),
+        ({"clusterName": "a/b"}, "spec.clusterName.*only letters"),
+        ({"clusterName": "global"}, "spec.clusterName.*reserves"),
+        ({"security": {"tls": {"enabled": False, "secretName": "own"}}}, "secretName.*set enabled to true"),
+    ],
+    ids=str,
+)
+def test_a_mistake_is_refused_at_apply_with_field_and_cure(spec, message):
+    with pytest.raises(CommandError, match=message):
+        dry_run(resource(spec))
+
+
+@pytest.mark.parametrize("name", ["a" * 41, "my.cluster", "1st"])
+def test_a_name_that_cannot_go_into_a_host_name_is_refused(name):
+    with pytest.raises(CommandError, match=r"metadata\.name goes into host names"):
+        dry_run(resource(name=name))
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        {},
+        *({"brokers": {"resources": {"requests": {"cpu": cpu}}}} for cpu in (1, 0.5, "0.5", "500m")),
+        *(memory(value) for value in ("8G", "8Gi", "1.5Gi", 8589934592)),
+        {"version": "4.0.13", "brokers": {"config": {"a": 1, "b": True, "c": 0.95, "d": "text"}}},
+    ],
+    ids=str,
+)
+def test_the_server_accepts_it_and_fills_in_the_models_defaults(spec):
+    written = resource(spec)
+    stored = dry_run(written)["spec"]
+    assert ClusterSpec.model_validate(stored) == ClusterSpec.model_validate(written["spec"])
+    assert stored["bookies"]["ledgers"] == {"size": "50Gi", "count": 1}
+
+
+@pytest.mark.parametrize(
+    "change", [{"clusterName": "west"}, {"zookeeper": {"log": {}}}, {"bookies": {"ledgers": {"count": 2}}}], ids=str
+)
+def test_the_layout_is_fixed_once_the_resource_has_data(namespace, change):
+    apply(namespace, resource())
+    assert get(namespace, "pulsarcluster/orders")["status"] == {"observedGeneration": -1}
+    apply(namespace, resource(change), "--dry-run=server")
+    kubectl(
+        namespace,
+        "patch",
+        "pulsarcluster/orders",
+        "--subresource=status",
+        "--type=merge",
+        '-p={"status":{"instanceId":"x"}}',
+    )
+    with pytest.raises(CommandError, match="fixed at creation"):
+        apply(namespace, resource(change))
+    apply(namespace, resource({"clusterName": "orders"}))
+
+
+def documented_resources():
+    texts = [path.read_text() for path in sorted(ROOT.glob("manifests/examples/**/*.yaml"))]
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]:
+        texts += re.findall(r"```yaml\n(.*?)```", page.read_text(), re.DOTALL)
+    for document in (document for text in texts for document in yaml.safe_load_all(text)):
+        if "kind" in document or "spec" in document:
+            yield document if "kind" in document else resource(document["spec"])
+
+
+@pytest.mark.parametrize("manifest", list(documented_resources()), ids=lambda manifest: manifest["metadata"]["name"])
+async def test_every_example_is_accepted_by_the_server_and_by_the_operator(manifest):
+    stored = dry_run(manifest)
+    if manifest["kind"] == "PulsarCluster":
+        world = World().declare(stored["spec"])
+        await world.reconcile()
+        assert world.condition("Stalled")["reason"] in ("NothingToDo", "CertificateUnusable")
+
+
+def test_the_definition_fits_client_side_apply():
+    assert len(json.dumps(cluster_definition())) < 200 * 1024

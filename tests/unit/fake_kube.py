@@ -1,0 +1,99 @@
+"""An API server in memory, with the interface of `Kube`."""
+
+import copy
+import itertools
+from datetime import UTC, datetime
+
+from pulsar_operator.kube.client import ApiError
+
+
+class Crash(Exception):
+    """The operator died just after a write."""
+
+
+def merge(base, changes):
+    if not isinstance(changes, dict):
+        return copy.deepcopy(changes)
+    base = base if isinstance(base, dict) else {}
+    merged = base | {key: merge(base.get(key), value) for key, value in changes.items()}
+    return {key: value for key, value in merged.items() if value is not None}
+
+
+class FakeKube:
+    def __init__(self):
+        self.objects = {}
+        self.writes = []
+        self.crash_after = None
+        self._serial = itertools.count(1)
+
+    def all(self, kind, component=None):
+        found = (obj for (of_kind, _), obj in sorted(self.objects.items()) if of_kind == kind)
+        label = "app.kubernetes.io/component"
+        return [obj for obj in found if component in (None, obj["metadata"].get("labels", {}).get(label))]
+
+    def put(self, obj):
+        """A write by anyone but the operator."""
+        obj, key = copy.deepcopy(obj), (obj["kind"], obj["metadata"]["name"])
+        before = self.objects.get(key)
+        born = {"uid": f"uid-{next(self._serial)}", "generation": 0, "creationTimestamp": datetime.now(UTC).isoformat()}
+        meta = obj["metadata"] | {name: (before["metadata"] if before else born)[name] for name in born}
+        meta["generation"] += not before or before.get("spec") != obj.get("spec")
+        meta["resourceVersion"] = str(next(self._serial))
+        self.objects[key] = obj | {"metadata": meta}
+        return self.objects[key]
+
+    def edit(self, kind, name, changes):
+        return self.put(merge(self.objects[kind, name], changes))
+
+    def note_write(self, verb, kind, name):
+        self.writes.append((verb, kind, name))
+        if len(self.writes) == self.crash_after:
+            raise Crash
+
+    def _current(self, obj, *preconditions):
+        live = self.objects.get((obj["kind"], obj["metadata"]["name"]))
+        if not live:
+            raise ApiError(404, "not found")
+        if any(live["metadata"][name] != obj["metadata"][name] for name in preconditions):
+            raise ApiError(409, "conflict")
+        return live
+
+    def _wrote(self, verb, obj):
+        self.note_write(verb, obj["kind"], obj["metadata"]["name"])
+
+    async def get(self, kind, namespace, name):
+        return copy.deepcopy(self.objects.get((kind, name)))
+
+    async def list(self, kind, namespace, labelSelector=None, fieldSelector=None):
+        wanted = dict([labelSelector.split("=")]) if labelSelector else {}
+        return [
+            copy.deepcopy(obj) for obj in self.all(kind) if wanted.items() <= obj["metadata"].get("labels", {}).items()
+        ]
+
+    async def apply(self, manifest):
+        live = self.objects.get((manifest["kind"], manifest["metadata"]["name"]), {})
+        templates = [obj.get("spec", {}).get("volumeClaimTemplates") for obj in (live, manifest)]
+        if live and templates[0] != templates[1]:
+            raise ApiError(422, "updates to statefulset spec are forbidden")
+        self.put(manifest | {"status": live.get("status", {})})
+        self._wrote("apply", manifest)
+
+    async def create(self, manifest):
+        if (manifest["kind"], manifest["metadata"]["name"]) in self.objects:
+            raise ApiError(409, "exists")
+        self.put(manifest)
+        self._wrote("create", manifest)
+
+    async def replace(self, obj, subresource=""):
+        self._current(obj, "resourceVersion")
+        self.put(obj)
+        self._wrote("replace", obj)
+
+    async def patch(self, obj, changes):
+        self.put(merge(self._current(obj, "uid"), changes))
+        self._wrote("patch", obj)
+
+    async def delete(self, obj, keep_dependents):
+        self._current(obj, "uid", "resourceVersion")
+        del self.objects[obj["kind"], obj["metadata"]["name"]]
+        self._wrote("delete", obj)

@@ -1,0 +1,229 @@
+"""Five properties that operators are known to get wrong."""
+
+import base64
+import json
+import re
+from datetime import UTC, datetime
+
+import pytest
+
+from pulsar_operator.api.cluster import ClusterSpec
+from pulsar_operator.api.crd import schema_of
+from pulsar_operator.api.names import Names
+from pulsar_operator.api.observation import CHILD_KINDS
+from pulsar_operator.pki import certificates
+from pulsar_operator.plan.credentials import needed_hosts
+from tests.unit.fake_kube import merge
+from tests.unit.world import World, is_ready
+
+TIER_VALUES = {
+    "resources.requests.cpu": "300m",
+    "resources.requests.memory": "3Gi",
+    "resources.requests.ephemeral-storage": "1Gi",
+    "resources.limits.cpu": 3,
+    "resources.limits.memory": "3Gi",
+    "resources.limits.ephemeral-storage": "1Gi",
+    "jvmOptions": ["-Dsome=thing"],
+    "podTemplate.metadata.labels": {"team": "shop"},
+    "podTemplate.metadata.annotations": {"note": "hello"},
+    "podTemplate.spec": {"priorityClassName": "high"},
+    "config": {"someKey": 1},
+}
+EDITABLE = {
+    **{
+        f"{tier}.{path}": value
+        for tier in ("zookeeper", "bookies", "autoRecovery", "brokers")
+        for path, value in TIER_VALUES.items()
+    },
+    "version": "4.2.4",
+    "image": "mirror/pulsar@sha256:0123",
+    "autoRecovery.replicas": 2,
+    "brokers.replicas": 5,
+    "maxMessageSize": "1Mi",
+    "quorum.ensemble": 3,
+    "quorum.write": 1,
+    "quorum.ack": 2,
+    "security.tls.enabled": False,
+    "security.tls.secretName": "own-certificate",
+    "security.authentication.enabled": False,
+    "security.networkPolicy.enabled": False,
+}
+# These shape what is stored, so the way back is not open to a running cluster.
+STORED = {
+    "clusterName": "west",
+    "zookeeper.replicas": 5,
+    "bookies.replicas": 5,
+    **{
+        f"{volume}.size": "64Gi" for volume in ("zookeeper.data", "zookeeper.log", "bookies.journal", "bookies.ledgers")
+    },
+    **{
+        f"{volume}.storageClassName": "nvme"
+        for volume in ("zookeeper.data", "zookeeper.log", "bookies.journal", "bookies.ledgers")
+    },
+    "bookies.journal.count": 2,
+    "bookies.ledgers.count": 2,
+}
+
+
+def spec_with(path, value):
+    for key in reversed(path.split(".")):
+        value = {key: value}
+    return merge(base_for(path), value)
+
+
+def base_for(path):
+    if path.startswith("quorum."):
+        return {"quorum": {"ensemble": 2, "write": 2, "ack": 1}}
+    return {"zookeeper": {"log": {}}} if path.startswith("zookeeper.log.") else {}
+
+
+def add_own_certificate(world):
+    now = datetime.now(UTC)
+    authority = certificates.new_authority("company", now)
+    pair = certificates.issue(authority, needed_hosts(Names("orders", "shop", "example.test")), now)
+    data = {"tls.crt": pair.certificate, "tls.key": pair.key, "ca.crt": authority.certificate}
+    encoded = {key: base64.b64encode(value).decode() for key, value in data.items()}
+    world.kube.put({"kind": "Secret", "metadata": {"name": "own-certificate"}, "data": encoded})
+    return world
+
+
+def outcome(world, exact=False):
+    """The children and the running pods. Unless `exact`, random keys and the names made from them are left out."""
+    shape = [
+        [kind, obj["metadata"]["name"], obj.get("spec"), sorted(obj["data"]) if kind == "Secret" else obj.get("data")]
+        for kind in CHILD_KINDS
+        for obj in world.kube.all(kind)
+    ]
+    shape += sorted(
+        json.dumps([pod["owner"], pod["spec"]["containers"], is_ready(pod)]) for pod in world.kube.all("Pod")
+    )
+    text = json.dumps([shape, world.racks, world.holding() == {"Ready"}], indent=1, sort_keys=True)
+    text = text.replace(world.record.instance_id, "ID")
+    return (
+        text if exact else re.sub(r'(?<=broker-)\w{8}(?=\\?")|(?<=revision": ")\w{8}|(?<=trust": ")\w{8}', "HASH", text)
+    )
+
+
+def leaves(schema, path=""):
+    if "properties" not in schema or path.endswith("config."):
+        return [path[:-1]]
+    return [leaf for name, field in schema["properties"].items() for leaf in leaves(field, f"{path}{name}.")]
+
+
+def test_the_tables_here_cover_every_field():
+    assert sorted(leaves(schema_of(ClusterSpec))) == sorted(EDITABLE | STORED)
+
+
+@pytest.mark.parametrize("path", EDITABLE)
+async def test_a_field_changes_something_and_removing_it_changes_that_back(path):
+    world = await add_own_certificate(World()).declare(base_for(path)).settle()
+    before = outcome(world, exact=True)
+    await world.declare(spec_with(path, EDITABLE[path])).settle()
+    assert world.holding() == {"Ready"}
+    assert outcome(world, exact=True) != before
+    await world.declare(base_for(path)).settle()
+    assert outcome(world, exact=True) == before
+
+
+@pytest.mark.parametrize("path", STORED)
+async def test_a_field_that_shapes_storage_changes_a_new_cluster(path):
+    plain, changed = [await World().declare(spec).settle() for spec in (base_for(path), spec_with(path, STORED[path]))]
+    assert changed.holding() == {"Ready"}
+    assert outcome(changed) != outcome(plain)
+
+
+A = {
+    "bookies": {"replicas": 3, "config": {"a": 1}},
+    "brokers": {"replicas": 4},
+    "security": {"tls": {"enabled": False}},
+}
+B = {
+    "version": "4.2.4",
+    "maxMessageSize": "8Mi",
+    "bookies": {"resources": {"limits": {"memory": "4Gi"}}},
+    "brokers": {"replicas": 2, "config": {"b": True}},
+    "security": {"authentication": {"enabled": False}, "networkPolicy": {"enabled": False}},
+}
+
+
+async def test_going_from_a_to_b_ends_where_a_fresh_b_does():
+    moved = await World().declare(A).settle()
+    await moved.declare(B).settle()
+    assert outcome(moved) == outcome(await World().declare(B).settle())
+
+
+BAD = {
+    "missing image": {"image": "missing"},
+    **{
+        f"crashing {tier}": {tier: {"jvmOptions": ["-Xcrash"]}}
+        for tier in ("zookeeper", "bookies", "autoRecovery", "brokers")
+    },
+    **{
+        f"unschedulable {tier}": {tier: {"resources": {"requests": {"cpu": 64}}}}
+        for tier in ("zookeeper", "bookies", "brokers")
+    },
+    "too little memory": {"brokers": {"resources": {"limits": {"memory": "256Mi"}}}},
+    "missing class": {"bookies": {"replicas": 6, "journal": {"storageClassName": "typo"}}},
+    "fewer bookies": {"bookies": {"replicas": 2}},
+    "more servers": {"zookeeper": {"replicas": 5}},
+    "other layout": {"bookies": {"ledgers": {"count": 2}}},
+    "missing certificate": {"security": {"tls": {"secretName": "absent"}}},
+}
+
+
+@pytest.mark.parametrize("mistake", BAD)
+async def test_good_bad_good_keeps_serving_and_recovers_unaided(world, mistake):
+    before = outcome(world, exact=True)
+    await world.declare(BAD[mistake]).settle()
+    assert "Ready" in world.holding()
+    assert world.holding() & {"Stalled", "Reconciling"}
+    assert sum(not is_ready(pod) for pod in world.kube.all("Pod")) <= (2 if mistake == "missing class" else 1)
+    await world.declare().settle()
+    assert outcome(world, exact=True) == before
+
+
+@pytest.mark.parametrize("mistake", sorted(BAD.keys() - {"fewer bookies", "more servers", "other layout"}))
+async def test_a_mistake_in_the_first_apply_is_cured_by_an_edit(mistake):
+    world = await World().declare(BAD[mistake]).settle()
+    assert world.holding() != {"Ready"}
+    await world.declare({"bookies": {"replicas": 6}}).settle()
+    assert world.holding() == {"Ready"}
+
+
+async def bring_up(crash_after):
+    world = World()
+    world.kube.crash_after = crash_after
+    return await world.declare().settle()
+
+
+async def change(crash_after):
+    world = await World().declare({"bookies": {"replicas": 2}, "brokers": {"replicas": 2}}).settle()
+    world.kube.writes.clear()
+    world.kube.crash_after = crash_after
+    return await world.declare({"version": "4.2.4", "bookies": {"replicas": 3}, "brokers": {"replicas": 2}}).settle()
+
+
+async def lose_a_disk(crash_after):
+    world = await World().declare().settle()
+    world.kube.writes.clear()
+    world.kube.crash_after = crash_after
+    world.delete_claims("journal-orders-bookie-1")
+    return await world.settle()
+
+
+@pytest.mark.parametrize("scenario", [bring_up, change, lose_a_disk])
+async def test_a_crash_after_any_write_converges(scenario):
+    """No event is ever delivered here, so this is also the run in which every event is dropped."""
+    undisturbed = await scenario(None)
+    assert undisturbed.holding() == {"Ready"}
+    for n in range(1, len(undisturbed.kube.writes) + 1):
+        crashed = await scenario(n)
+        assert outcome(crashed) == outcome(undisturbed), f"after write {n}: {undisturbed.kube.writes[n - 1]}"
+        assert crashed.pulsar.initialisations == 1
+
+
+async def test_a_pass_over_a_settled_cluster_writes_nothing_even_after_a_restart(world):
+    await world.settle()
+    world.restart_operator()
+    await world.settle()
+    assert world.kube.writes == []

@@ -1,0 +1,60 @@
+import asyncio
+from collections import Counter
+
+import pytest
+
+from pulsar_operator.runtime import queue as queue_module
+from pulsar_operator.runtime.queue import WorkQueue
+
+
+@pytest.fixture
+async def run(monkeypatch):
+    monkeypatch.setattr(queue_module, "DEBOUNCE_SECONDS", 0.001)
+    tasks = []
+
+    def start(reconcile):
+        queue = WorkQueue()
+        tasks.append(asyncio.create_task(queue.run(reconcile)))
+        return queue
+
+    yield start
+    for task in tasks:
+        task.cancel()
+
+
+async def test_events_during_a_pass_cause_exactly_one_more(run):
+    started, passes = asyncio.Event(), []
+
+    async def reconcile(key):
+        passes.append(key)
+        started.set()
+        await asyncio.sleep(0.01)
+        return 1000
+
+    queue = run(reconcile)
+    queue.wake(("a", "a"))
+    await started.wait()
+    for _ in range(50):
+        queue.wake(("a", "a"))
+    await asyncio.sleep(0.5)
+    assert len(passes) == 2
+
+
+async def test_a_hanging_or_failing_cluster_stalls_no_other_and_no_event_is_needed(run):
+    passes, done = Counter(), asyncio.Event()
+
+    async def reconcile(key):
+        passes[key[1]] += 1
+        if min(passes["good"], passes["failing"]) >= 3:
+            done.set()
+        if key[1] == "hanging":
+            await asyncio.Future()
+        if key[1] == "failing":
+            raise KeyError
+        return None if key[1] == "gone" else 0.001
+
+    queue = run(reconcile)
+    for name in ("hanging", "failing", "gone", "good"):
+        queue.add(("shop", name))
+    await asyncio.wait_for(done.wait(), 30)
+    assert (passes["hanging"], passes["gone"]) == (1, 1)

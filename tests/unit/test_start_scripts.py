@@ -1,0 +1,122 @@
+import pytest
+
+from pulsar_operator.pod import bookie, broker, common, zookeeper
+
+POD, INSTANCE = "orders-bookie-0", "instance-1"
+
+
+@pytest.fixture(autouse=True)
+def termination_log(tmp_path, monkeypatch):
+    monkeypatch.setattr(common, "TERMINATION_LOG", tmp_path / "termination-log")
+
+
+@pytest.fixture
+def disks(tmp_path):
+    for name in ("journal", "ledgers"):
+        (tmp_path / name / "lost+found").mkdir(parents=True, mode=0)
+    return [tmp_path / "journal", tmp_path / "ledgers"]
+
+
+def stamp(disks, bookie_id, instance=INSTANCE, has_run=True):
+    for disk in disks:
+        (disk / bookie_id / "current").mkdir(parents=True)
+        (disk / bookie_id / "current/VERSION").write_text(f'5\nbookieHost: "{bookie_id}"\ninstanceId: "{instance}"\n')
+        if has_run:
+            (disk / bookie_id / "current/0.log").touch()
+
+
+def choose(disks, offer=None):
+    return bookie.choose_identity(disks, POD, INSTANCE, lambda: offer or pytest.fail("it needed the operator"))
+
+
+def test_fresh_disks_take_the_offer(disks):
+    assert choose(disks, f"{POD}-3181 new") == f"{POD}-3181"
+
+
+def test_disks_with_data_start_as_their_newest_whole_identity_without_the_operator(disks):
+    stamp(disks, f"{POD}-3181")
+    stamp(disks, f"{POD}-3185")
+    stamp(disks[1:], f"{POD}-3189")
+    assert choose(disks) == f"{POD}-3185"
+
+
+@pytest.mark.parametrize("surviving", [slice(0, 0), slice(0, 1), slice(1, 2)], ids=["none", "journal", "ledgers"])
+def test_disks_that_lost_data_never_start_under_the_old_id(disks, surviving):
+    stamp(disks[surviving], f"{POD}-3181")
+    with pytest.raises(SystemExit, match=f"DiskLost {POD}-3181"):
+        choose(disks, f"{POD}-3181 used")
+    assert choose(disks, f"{POD}-3185 new") == f"{POD}-3185"
+    assert all((disk / f"{POD}-3181/current/0.log").exists() for disk in disks[surviving])
+
+
+def test_a_stale_offer_does_not_revive_an_id_that_has_run(disks):
+    stamp(disks[1:], f"{POD}-3181")
+    with pytest.raises(SystemExit, match="DiskLost"):
+        choose(disks, f"{POD}-3181 new")
+
+
+def test_a_first_start_that_died_half_way_starts_over(disks):
+    stamp(disks, f"{POD}-3181", has_run=False)
+    assert choose(disks, f"{POD}-3181 new") == f"{POD}-3181"
+    assert not list(disks[0].glob("*/current/VERSION"))
+
+
+@pytest.mark.parametrize(("bookie_id", "instance"), [(f"{POD}-3181", "instance-2"), ("orders-bookie-1-3182", INSTANCE)])
+def test_foreign_data_stops_the_bookie(disks, bookie_id, instance):
+    stamp(disks[:1], bookie_id, instance)
+    with pytest.raises(SystemExit, match="ForeignData"):
+        choose(disks, f"{POD}-3181 new")
+
+
+@pytest.fixture
+def server(tmp_path, monkeypatch):
+    monkeypatch.setattr(zookeeper, "PATIENCE_SECONDS", -1)
+
+    def prepare(bootstrap=False, quorum=False, pod="orders-zookeeper-1"):
+        monkeypatch.setattr(zookeeper, "serving_zookeeper", lambda: quorum)
+        zookeeper.prepare(tmp_path / "data", tmp_path / "log", pod, bootstrap)
+        return (tmp_path / "log/initialize").exists()
+
+    return prepare
+
+
+def run_once(server, tmp_path):
+    server(bootstrap=True)
+    (tmp_path / "log/initialize").unlink()
+    for file in ("data/version-2/snapshot.0", "log/version-2/log.1"):
+        (tmp_path / file).parent.mkdir()
+        (tmp_path / file).touch()
+
+
+def test_an_empty_server_may_vote_only_at_bootstrap(server):
+    assert server(bootstrap=True)
+    assert not server(quorum=True)
+    with pytest.raises(SystemExit, match="EmptyDisk"):
+        server()
+
+
+def test_a_server_with_data_starts_alone_but_only_as_itself(server, tmp_path):
+    run_once(server, tmp_path)
+    assert not server()
+    with pytest.raises(SystemExit, match="ForeignData"):
+        server(pod="orders-zookeeper-2")
+
+
+@pytest.mark.parametrize(("lost", "kept"), [("data", "log"), ("log", "data")])
+def test_half_a_server_is_set_aside_and_only_when_a_quorum_can_refill_it(server, tmp_path, lost, kept):
+    run_once(server, tmp_path)
+    (tmp_path / lost).rename(tmp_path / "gone")
+    with pytest.raises(SystemExit, match="EmptyDisk"):
+        server(bootstrap=True)
+    assert (tmp_path / kept / "version-2").exists()
+    assert not server(quorum=True)
+    assert not (tmp_path / kept / "version-2").exists()
+    assert list(tmp_path.glob(f"{kept}.set-aside-*/version-2/*"))
+
+
+@pytest.mark.parametrize(("ip", "name"), [("10.0.0.7", "10-0-0-7.headless.test"), ("fd00::7", "fd00--7.headless.test")])
+def test_a_broker_takes_the_first_name_that_resolves_to_it(monkeypatch, ip, name):
+    monkeypatch.setattr(
+        "socket.getaddrinfo", lambda host, _: [(0, 0, 0, "", (ip if host == f"{name}." else "10.9.9.9", 0))]
+    )
+    assert broker.own_name(ip, ["pod.test", "headless.test"]) == name

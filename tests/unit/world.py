@@ -1,0 +1,254 @@
+"""The real controller in a simulated Kubernetes: workload controllers, a scheduler, and processes that start.
+
+An image with "missing" in it cannot be pulled, a JVM option -Xcrash crashes, and no node has 64 cores.
+"""
+
+import asyncio
+import itertools
+import json
+
+from pulsar_operator.api import znodes
+from pulsar_operator.api.names import IDENTITY_ANNOTATION, Environment
+from pulsar_operator.api.record import Record
+from pulsar_operator.controllers.cluster import ClusterController
+from pulsar_operator.render.blueprint import digest
+from tests.unit.fake_kube import Crash, FakeKube, merge
+from tests.unit.fake_pulsar import FakePulsar
+
+ENVIRONMENT = Environment("operators", "example.test", "apachepulsar/pulsar", True, False)
+CLAIM = "PersistentVolumeClaim"
+
+
+def is_ready(pod):
+    return {"type": "Ready", "status": "True"} in pod["status"].get("conditions", [])
+
+
+def _waiting(reason, **more):
+    return {"state": {"waiting": {"reason": reason}}, **more}
+
+
+def _crashing(message=""):
+    return _waiting("CrashLoopBackOff", restartCount=5, lastState={"terminated": {"exitCode": 1, "message": message}})
+
+
+class World:
+    def __init__(self, namespace="shop", environment=ENVIRONMENT):
+        self.kube, self.namespace, self.environment = FakeKube(), namespace, environment
+        self.pulsar = FakePulsar(self.kube)
+        self.disks = {}
+        """What each claim holds: bookie ids, or "zookeeper"."""
+        self.frozen = set()
+        self.most_storage_pods_down = 0
+        self._serial = itertools.count()
+        for n in range(3):
+            self.kube.put(
+                {
+                    "kind": "Node",
+                    "metadata": {"name": f"node{n}", "labels": {"topology.kubernetes.io/zone": f"zone{n}"}},
+                }
+            )
+        for name in ("standard", "nvme"):
+            self.kube.put({"kind": "StorageClass", "metadata": {"name": name}})
+        self.restart_operator()
+
+    def restart_operator(self):
+        self.controller = ClusterController(self.kube, self.pulsar, self.environment, lambda key: None)
+
+    def declare(self, spec=None, **metadata):
+        resource = {"apiVersion": "pulsar-operator.dev/v1alpha1", "kind": "PulsarCluster"}
+        resource |= {"metadata": {"name": "orders", "namespace": self.namespace, **metadata}}
+        status = self.kube.objects.get(("PulsarCluster", "orders"), {}).get("status", {})
+        self.kube.put(resource | {"spec": merge({"version": "4.0.7"}, spec or {}), "status": status})
+        return self
+
+    def delete_resource(self):
+        for key, obj in list(self.kube.objects.items()):
+            if key[0] in ("PulsarCluster", "Pod") or obj["metadata"].get("ownerReferences"):
+                del self.kube.objects[key]
+        self.step()
+
+    def delete_claims(self, containing):
+        for claim in self.kube.all(CLAIM):
+            if containing in (name := claim["metadata"]["name"]):
+                del self.kube.objects[CLAIM, name]
+                self.disks.pop(name, None)
+                self.kube.objects.pop(("Pod", name[name.index("orders") :]), None)
+        if not any("zookeeper" in content for content in self.disks.values()):
+            self.pulsar.nodes.clear()
+
+    async def reconcile(self):
+        try:
+            await self.controller.reconcile((self.namespace, "orders"))
+        except Crash:
+            self.restart_operator()
+        await asyncio.sleep(0)
+
+    async def settle(self):
+        quiet = 0
+        for _ in range(300):
+            before = (
+                {key: obj["metadata"]["resourceVersion"] for key, obj in self.kube.objects.items()},
+                len(self.kube.writes),
+            )
+            await self.reconcile()
+            self.step()
+            after = (
+                {key: obj["metadata"]["resourceVersion"] for key, obj in self.kube.objects.items()},
+                len(self.kube.writes),
+            )
+            quiet = quiet + 1 if before == after else 0
+            if quiet == 2:
+                return self
+        raise AssertionError(f"never settled: {self.kube.writes[-10:]}")
+
+    @property
+    def status(self):
+        return self.kube.objects["PulsarCluster", "orders"]["status"]
+
+    @property
+    def record(self):
+        return Record.read(self.kube.objects["ConfigMap", "orders-identity"])
+
+    @property
+    def racks(self):
+        return json.loads(self.pulsar.nodes[znodes.RACKS].data)
+
+    def condition(self, name):
+        return next(found for found in self.status["conditions"] if found["type"] == name)
+
+    def holding(self):
+        return {found["type"] for found in self.status["conditions"] if found["status"] == "True"} - {"StorageIsolated"}
+
+    def events(self):
+        return [event["reason"] for event in self.kube.all("Event")]
+
+    def pod_uids(self):
+        return {pod["metadata"]["name"]: pod["metadata"]["uid"] for pod in self.kube.all("Pod")}
+
+    def deleted(self, kind):
+        return [name for verb, of_kind, name in self.kube.writes if (verb, of_kind) == ("delete", kind)]
+
+    def step(self):
+        for pod in self.kube.all("Pod"):
+            self._run(pod)
+        for stateful_set in self.kube.all("StatefulSet"):
+            self._sync_stateful_set(stateful_set)
+        for deployment in self.kube.all("Deployment"):
+            self._sync_deployment(deployment)
+        storage = [*self.kube.all("Pod", "zookeeper"), *self.kube.all("Pod", "bookie")]
+        self.most_storage_pods_down = max(self.most_storage_pods_down, sum(not is_ready(pod) for pod in storage))
+        registered = {pod.get("registered") for pod in self.kube.all("Pod", "bookie") if is_ready(pod)}
+        for name in self.pulsar.children(znodes.WRITABLE).keys() - registered - {"readonly"}:
+            del self.pulsar.nodes[f"{znodes.WRITABLE}/{name}"]
+
+    def _make_pod(self, owner, name, claims=()):
+        template = owner["spec"]["template"]
+        labels = template["metadata"]["labels"] | {"controller-revision-hash": digest(template)}
+        metadata = template["metadata"] | {"name": name, "labels": labels}
+        pod = {"kind": "Pod", "metadata": metadata, "spec": template["spec"], "status": {"phase": "Pending"}}
+        self.kube.put(pod | {"owner": owner["metadata"]["name"], "claims": list(claims)})
+
+    def _owned_pods(self, owner):
+        return [pod for pod in self.kube.all("Pod") if pod["owner"] == owner["metadata"]["name"]]
+
+    def _sync_stateful_set(self, stateful_set):
+        name, spec = stateful_set["metadata"]["name"], stateful_set["spec"]
+        wanted = [f"{name}-{n}" for n in range(spec["replicas"])]
+        for pod in self._owned_pods(stateful_set):
+            if pod["metadata"]["name"] not in wanted:
+                del self.kube.objects["Pod", pod["metadata"]["name"]]
+        for pod in (pod for pod in wanted if ("Pod", pod) not in self.kube.objects):
+            claims = {
+                f"{template['metadata']['name']}-{pod}": template["spec"] for template in spec["volumeClaimTemplates"]
+            }
+            for claim in (claim for claim in claims if (CLAIM, claim) not in self.kube.objects):
+                metadata = {"name": claim, "labels": spec["selector"]["matchLabels"]}
+                self.kube.put(
+                    {"kind": CLAIM, "metadata": metadata, "spec": {"storageClassName": "standard"} | claims[claim]}
+                )
+            self._make_pod(stateful_set, pod, claims)
+        status = {
+            "observedGeneration": stateful_set["metadata"]["generation"],
+            "updateRevision": digest(spec["template"]),
+        }
+        if stateful_set.get("status") != (status := status | {"replicas": spec["replicas"]}):
+            self.kube.put(stateful_set | {"status": status})
+
+    def _sync_deployment(self, deployment):
+        pods, revision = (
+            sorted(self._owned_pods(deployment), key=is_ready, reverse=True),
+            digest(deployment["spec"]["template"]),
+        )
+        keep = [pod for pod in pods if pod["metadata"]["labels"]["controller-revision-hash"] == revision]
+        for pod in pods:
+            if pod not in keep[: deployment["spec"]["replicas"]]:
+                del self.kube.objects["Pod", pod["metadata"]["name"]]
+        for _ in range(deployment["spec"]["replicas"] - len(keep)):
+            self._make_pod(deployment, f"{deployment['metadata']['name']}-{next(self._serial)}")
+
+    def _schedule(self, pod):
+        claims = [self.kube.objects.get((CLAIM, name)) for name in pod["claims"]]
+        bindable = all(
+            claim and ("StorageClass", claim["spec"]["storageClassName"]) in self.kube.objects for claim in claims
+        )
+        if not bindable or pod["spec"]["containers"][0]["resources"]["requests"]["cpu"] == "64":
+            refusal = {"type": "PodScheduled", "status": "False", "message": "0/3 nodes are available"}
+            return pod | {"status": {"phase": "Pending", "conditions": [refusal]}}
+        for claim in claims:
+            self.kube.put(merge(claim, {"spec": {"volumeName": "volume"}, "status": {"phase": "Bound"}}))
+        node = f"node{int(pod['metadata']['name'].rpartition('-')[2]) % 3}"
+        return merge(pod, {"spec": {"nodeName": node}, "status": {"podIP": pod["metadata"]["uid"], "conditions": []}})
+
+    def _start_zookeeper(self, pod):
+        disks = [self.disks.setdefault(claim, set()) for claim in pod["claims"]]
+        record = self.kube.objects.get(("ConfigMap", "orders-identity"), {}).get("data", {})
+        if not (all(disks) or record.get("bootstrap") == "true" or self.pulsar.quorum()):
+            return _crashing(f"pulsar-operator EmptyDisk {pod['metadata']['name']}: empty")
+        for disk in disks:
+            disk.add("zookeeper")
+        return {"started": True, "ready": bool(self.pulsar.quorum())}
+
+    def _start_bookie(self, pod):
+        disks = [self.disks.setdefault(claim, set()) for claim in pod["claims"]]
+        bookie_id = max(set.intersection(*disks), default=None)
+        if not bookie_id:
+            if not (offer := pod["metadata"]["annotations"].get(IDENTITY_ANNOTATION)):
+                return {}
+            bookie_id, state = offer.split()
+            if state == "used":
+                return _crashing(f"pulsar-operator DiskLost {bookie_id}: lost")
+            assert f"{znodes.COOKIES}/{bookie_id}" not in self.pulsar.nodes, "empty disks were given an old id"
+            assert any(bookie_id in group for group in self.racks.values()), "a bookie started without a rack"
+            for disk in disks:
+                disk.add(bookie_id)
+            self.pulsar.set(f"{znodes.COOKIES}/{bookie_id}")
+        if not is_ready(pod):
+            self.pulsar.set(f"{znodes.WRITABLE}/{bookie_id}")
+        pod["registered"] = bookie_id
+        return {"started": True, "ready": True}
+
+    def _process(self, pod, container):
+        if "missing" in container["image"]:
+            return _waiting("ImagePullBackOff")
+        if "-Xcrash" in json.dumps(container["env"]):
+            return _crashing()
+        if pod["metadata"]["name"] in self.frozen:
+            return {}
+        if container["name"] == "zookeeper":
+            return self._start_zookeeper(pod)
+        if not is_ready(pod) and not (self.pulsar.quorum() and znodes.INSTANCE_ID in self.pulsar.nodes):
+            return {}
+        return self._start_bookie(pod) if container["name"] == "bookie" else {"started": True, "ready": True}
+
+    def _run(self, pod):
+        if "nodeName" not in pod["spec"]:
+            after = self._schedule(pod)
+        else:
+            container = pod["spec"]["containers"][0]
+            state = {"name": container["name"], "image": container["image"]} | self._process(pod, container)
+            ready = {"type": "Ready", "status": str(bool(state.get("ready")))}
+            after = pod | {
+                "status": pod["status"] | {"phase": "Running", "containerStatuses": [state], "conditions": [ready]}
+            }
+        if after != pod:
+            self.kube.put(after)
