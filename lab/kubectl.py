@@ -62,14 +62,30 @@ def pulsar_image() -> str:
     return f"{os.environ['PULSAR_REPOSITORY']}:{os.environ['PULSAR_VERSION']}"
 
 
-def install_operator(*options: str) -> None:
+def install_operator() -> None:
     repository, _, tag = os.environ["OPERATOR_IMAGE"].rpartition(":")
     values = f"image.repository={repository},image.tag={tag},pulsar.repository={os.environ['PULSAR_REPOSITORY']}"
+    # The tag stays the same when the image is rebuilt.
+    values += f",podAnnotations.installed={time.time_ns()}"
     create_namespace(OPERATOR_NAMESPACE)
     chart = str(ROOT / "charts/pulsar-operator")
     release = ("pulsar-operator", chart, "--namespace", OPERATOR_NAMESPACE)
-    run("helm", "upgrade", "--install", *release, "--set-string", values, "--wait", *options)
+    run("helm", "upgrade", "--install", *release, "--set-string", values, "--wait")
+
+    def is_leading() -> bool:
+        holders = [lease["spec"].get("holderIdentity", "") for lease in get(OPERATOR_NAMESPACE, "leases")["items"]]
+        pods = [pod["metadata"]["name"] for pod in get(OPERATOR_NAMESPACE, "pods")["items"]]
+        return len(pods) == 1 and any(holder.startswith(pods[0]) for holder in holders)
+
+    until(is_leading, "the operator to take the Lease")
 
 
 def uninstall_operator() -> None:
     run("helm", "uninstall", "pulsar-operator", "--namespace", OPERATOR_NAMESPACE, "--ignore-not-found", "--wait")
+
+
+def operator_metrics() -> str:
+    pod = get(OPERATOR_NAMESPACE, "pods")["items"][0]["metadata"]["name"]
+    return kubectl(
+        OPERATOR_NAMESPACE, "get", "--raw", f"/api/v1/namespaces/{OPERATOR_NAMESPACE}/pods/{pod}:8080/proxy/metrics"
+    )

@@ -1158,7 +1158,7 @@ spec:
                 description: The quorum of new ledgers.
               largestMessageSize:
                 type: integer
-                description: The highest `maxMessageSize` so far, in bytes. Frame limits follow it, so that stored messages stay readable.
+                description: The highest `maxMessageSize` that a broker has had, in bytes. Frame limits follow it, so that stored messages stay readable.
               zookeeper:
                 properties:
                   replicas:
@@ -1350,6 +1350,7 @@ rules:
   - watch
   - create
   - patch
+  - delete
 - apiGroups:
   - ''
   resources:
@@ -1407,6 +1408,7 @@ rules:
   - watch
   - create
   - patch
+  - delete
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -32,7 +32,7 @@ class Cluster:
 
     def delete(self):
         self.kubectl("delete", f"pulsarcluster/{self.name}")
-        until(lambda: not self.pods(), "the pods to go", PATIENCE)
+        until(lambda: not self.pods("zookeeper") | self.pods("bookie"), "the storage pods to go", PATIENCE)
 
     @property
     def status(self):

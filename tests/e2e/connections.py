@@ -28,7 +28,7 @@ print(json.dumps([t for t, ok in zip(targets, ThreadPoolExecutor(64).map(accepts
 
 def role(pod):
     labels = pod["metadata"].get("labels", {})
-    return labels.get("app.kubernetes.io/component") or ("operator" if labels else "client")
+    return labels.get("app.kubernetes.io/component") or ("operator" if "app.kubernetes.io/name" in labels else "client")
 
 
 def all_pods(cluster):

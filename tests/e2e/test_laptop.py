@@ -77,7 +77,7 @@ def test_with_zookeepers_volume_gone_it_stalls_and_leaves_the_bookie_disks_alone
     cluster.delete()
     cluster.kubectl("delete", "persistentvolumeclaim/data-laptop-zookeeper-0")
     cluster.apply()
-    assert "Restore ZooKeeper's volumes" in cluster.await_reason("Stalled", "MetadataLost")
+    assert "Bring back ZooKeeper's volumes" in cluster.await_reason("Stalled", "MetadataLost")
     assert "python3" in cluster.exec("laptop-bookie-0", "cat", "/proc/1/cmdline"), "the bookie must not have started"
     assert ".log" in cluster.exec("laptop-bookie-0", "bash", "-c", "ls /volumes/ledgers/*/current")
 

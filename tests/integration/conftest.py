@@ -10,7 +10,7 @@ from contextlib import ExitStack
 import pytest
 
 from lab.kubectl import ROOT, apply, create_namespace, kubectl, run, uninstall_operator, until
-from tests.metrics import total, writes
+from lab.metrics import total
 
 NOWHERE = {"podTemplate": {"spec": {"nodeSelector": {"no-such": "node"}}}}
 TIERS = ("zookeeper", "bookies", "autoRecovery", "brokers")
@@ -61,9 +61,6 @@ class OperatorProcess:
 
     def metric(self, name):
         return total(self.read("/metrics"), name)
-
-    def writes(self):
-        return writes(self.read("/metrics"))
 
     def stop(self):
         self.process.terminate()

@@ -11,6 +11,7 @@ from contextlib import suppress
 import pytest
 
 from lab.kubectl import get, kubectl, run, until
+from lab.metrics import LEADING, PASSES, WRITES
 from tests.integration.conftest import NOWHERE, declare
 
 CHILDREN = "statefulsets,deployments,services,networkpolicies,poddisruptionbudgets,configmaps,secrets"
@@ -65,9 +66,9 @@ def test_a_settled_cluster_is_not_written_to_and_edited_or_deleted_children_are_
     await_message(namespace, "Reconciling", "cannot be scheduled")
 
     def is_quiet():
-        writes, passes = operator.writes(), operator.metric("pass_seconds_count")
-        until(lambda: operator.metric("pass_seconds_count") >= passes + 3, "three more passes", pause=0.3)
-        return writes == operator.writes()
+        writes, passes = operator.metric(WRITES), operator.metric(PASSES)
+        until(lambda: operator.metric(PASSES) >= passes + 3, "three more passes", pause=0.3)
+        return writes == operator.metric(WRITES)
 
     until(is_quiet, "passes that write nothing", 60)
     before = children(namespace)
@@ -123,11 +124,11 @@ def test_causes_are_named_and_one_bad_resource_stalls_no_other(namespace, start_
 
 def test_one_operator_leads_and_the_other_takes_over(namespace, start_operator):
     first = start_operator()
-    until(lambda: first.metric("leading"), "the first to lead")
+    until(lambda: first.metric(LEADING), "the first to lead")
     second = start_operator()
     declare(namespace)
     await_message(namespace, "Reconciling", "cannot be scheduled")
-    assert (second.metric("leading"), second.metric("pass_seconds_count")) == (0, 0)
+    assert (second.metric(LEADING), second.metric(PASSES)) == (0, 0)
 
     first.process.kill()
     declare(namespace, brokers={"replicas": 2})
@@ -173,7 +174,7 @@ def test_it_stands_down_in_an_api_outage_and_catches_up_afterwards(namespace, re
     await_message(namespace, "Reconciling", "cannot be scheduled")
 
     relay.is_open = False
-    until(lambda: not operator.metric("leading"), "the operator to stand down")
+    until(lambda: not operator.metric(LEADING), "the operator to stand down")
     declare(namespace, brokers={"replicas": 1})
     assert operator.read("/healthz")
     relay.is_open = True

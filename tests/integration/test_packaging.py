@@ -1,3 +1,4 @@
+import shutil
 import tomllib
 
 import pytest
@@ -43,3 +44,10 @@ def test_the_server_accepts_the_install_file():
 
 def test_the_source_root_does_not_hide_pythons_operator_module():
     assert not (ROOT / "operator/__init__.py").exists()
+
+
+@pytest.mark.skipif(not shutil.which("actionlint"), reason="actionlint is not installed")
+def test_the_workflows_pass_actionlint():
+    workflows = list(map(str, ROOT.glob(".github/workflows/*.yaml")))
+    assert len(workflows) == 2
+    run("actionlint", *workflows)

@@ -24,6 +24,7 @@ class FakeKube:
         self.objects = {}
         self.writes = []
         self.crash_after = None
+        self.webhook = lambda obj: obj
         self._serial = itertools.count(1)
 
     def all(self, kind, component=None):
@@ -75,8 +76,9 @@ class FakeKube:
         templates = [obj.get("spec", {}).get("volumeClaimTemplates") for obj in (live, manifest)]
         if live and templates[0] != templates[1]:
             raise ApiError(422, "updates to statefulset spec are forbidden")
-        self.put(manifest | {"status": live.get("status", {})})
+        stored = self.put(self.webhook(copy.deepcopy(manifest)) | {"status": live.get("status", {})})
         self._wrote("apply", manifest)
+        return copy.deepcopy(stored)
 
     async def create(self, manifest):
         if (manifest["kind"], manifest["metadata"]["name"]) in self.objects:

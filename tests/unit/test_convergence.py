@@ -154,6 +154,10 @@ async def test_going_from_a_to_b_ends_where_a_fresh_b_does():
 
 BAD = {
     "missing image": {"image": "missing"},
+    "larger messages on nodes that do not exist": {
+        "maxMessageSize": "32Mi",
+        "bookies": {"resources": {"requests": {"cpu": 64, "memory": "16Gi"}}},
+    },
     **{
         f"crashing {tier}": {tier: {"jvmOptions": ["-Xcrash"]}}
         for tier in ("zookeeper", "bookies", "autoRecovery", "brokers")

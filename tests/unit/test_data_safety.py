@@ -161,3 +161,36 @@ async def test_an_unreadable_record_stalls_and_is_not_overwritten(world):
 def test_a_record_of_format_1_opens_whole():
     stored = Path(__file__).with_name("record-format-1.json").read_text()
     assert Record.read({"data": {"record.json": stored}}).dump() == json.loads(stored)
+
+
+@pytest.mark.parametrize("record_survives", [True, False])
+async def test_restored_claims_that_are_not_bound_yet_count_as_data(record_survives):
+    world = await World().declare({"zookeeper": {"log": {}}}).settle()
+    world.delete_resource()
+    for claim in world.kube.all(CLAIM):
+        del claim["spec"]["volumeName"]
+    if not record_survives:
+        del world.kube.objects[RECORD]
+    await world.declare().settle()
+    assert world.condition("Stalled")["reason"] == "IdentityMismatch"
+    assert world.deleted(CLAIM) == []
+
+
+async def test_without_a_record_one_server_does_not_become_three():
+    world = await World().declare({"zookeeper": {"replicas": 1}}).settle()
+    del world.kube.objects[RECORD]
+    await world.declare().settle()
+    assert "set spec.zookeeper.replicas to 1" in world.condition("Stalled")["message"]
+    await world.declare({"zookeeper": {"replicas": 1}}).settle()
+    assert world.holding() == {"Ready"}
+
+
+async def test_a_lingering_registration_costs_only_one_new_identity(world):
+    old = world.record.bookies[1]
+    world.disks["journal-orders-bookie-1"].clear()
+    world.step()
+    world.pulsar.set(f"{znodes.WRITABLE}/{old.id}")
+    for _ in range(5):
+        await world.reconcile()
+    assert world.record.bookies[1].port == 3185
+    assert f"{znodes.COOKIES}/{old.id}" in world.pulsar.nodes

@@ -97,3 +97,11 @@ async def test_a_pod_template_cannot_break_the_pod(template, named):
 async def test_on_openshift_the_platform_chooses_user_and_group():
     pod, _ = await rendered({}, "bookie", dataclasses.replace(ENVIRONMENT, assigns_groups=True))
     assert not {"fsGroup", "runAsUser", "runAsGroup"} & pod["securityContext"].keys()
+
+
+async def test_a_probe_of_the_users_replaces_our_handler_and_ports_are_added():
+    ports = [{"containerPort": 53, "protocol": protocol} for protocol in ("TCP", "UDP")]
+    template = in_main(readinessProbe={"tcpSocket": {"port": 8000}}, ports=ports)
+    pod, _ = await rendered({"bookies": {"podTemplate": template}}, "bookie")
+    assert pod["containers"][0]["readinessProbe"].keys() == {"tcpSocket", "periodSeconds", "timeoutSeconds"}
+    assert pod["containers"][0]["ports"][1:] == ports

@@ -81,3 +81,51 @@ async def test_while_paused_only_status_is_written(world, value):
     await world.declare({"version": "4.2.4"}, annotations={"pulsar-operator.dev/paused": value}).settle()
     assert {kind for _, kind, _ in world.kube.writes} == {"PulsarCluster"}
     assert world.condition("Reconciling")["reason"] == "Paused"
+
+
+async def test_a_bad_edit_does_not_spread_to_pods_that_are_down_for_another_reason(world):
+    await world.declare({"image": "missing"}).settle()
+    before = world.pod_uids()
+    world.crashing = {
+        uid for name, uid in before.items() if name.endswith(("zookeeper-0", "bookie-0")) or "broker" in name
+    }
+    await world.settle()
+    assert restarted(world, before) == set()
+
+
+async def test_an_edit_that_may_be_the_cure_does_not_wait_for_storage_to_heal(world):
+    before = world.pod_uids()
+    world.pulsar.under_replicated = True
+    await world.declare({tier: {"config": {"a": 1}} for tier in ("bookies", "autoRecovery", "brokers")}).settle()
+    assert restarted(world, before) == {"autorecovery", "broker"}
+
+
+async def test_no_broker_takes_larger_messages_before_every_bookie_does(world):
+    before = world.pod_uids()
+    world.pulsar.under_replicated = True
+    await world.declare({"maxMessageSize": "8Mi", "brokers": {"replicas": 4}}).settle()
+    assert world.pod_uids() == before
+
+
+async def test_while_tls_is_being_switched_the_service_keeps_the_old_ports(world):
+    def ports():
+        return {port["port"] for port in world.kube.objects["Service", "orders-broker"]["spec"]["ports"]}
+
+    await world.declare({"security": {"tls": {"enabled": False}}, "brokers": {"jvmOptions": ["-Xcrash"]}}).settle()
+    assert ports() == {6650, 8080, 6651, 8443}
+    await world.declare({"security": {"tls": {"enabled": False}}}).settle()
+    assert ports() == {6650, 8080}
+
+
+async def test_a_webhook_that_rewrites_images_causes_no_loop_and_blocks_no_roll(world):
+    def use_mirror(obj):
+        for container in obj.get("spec", {}).get("template", {}).get("spec", {}).get("containers", []):
+            container["image"] = f"mirror/{container['image']}"
+        return obj
+
+    world.kube.webhook = use_mirror
+    await world.declare({"version": "4.2.4"}).settle()
+    assert world.holding() == {"Ready"}
+    assert {pod["spec"]["containers"][0]["image"] for pod in world.kube.all("Pod")} == {
+        "mirror/apachepulsar/pulsar:4.2.4"
+    }

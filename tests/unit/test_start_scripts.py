@@ -25,8 +25,8 @@ def stamp(disks, bookie_id, instance=INSTANCE, has_run=True):
             (disk / bookie_id / "current/0.log").touch()
 
 
-def choose(disks, offer=None):
-    return bookie.choose_identity(disks, POD, INSTANCE, lambda: offer or pytest.fail("it needed the operator"))
+def choose(disks, offer=None, cookies=(f"{POD}-3181", f"{POD}-3185")):
+    return bookie.choose_identity(disks, POD, INSTANCE, cookies, lambda: offer or pytest.fail("it needed the operator"))
 
 
 def test_fresh_disks_take_the_offer(disks):
@@ -53,6 +53,12 @@ def test_a_stale_offer_does_not_revive_an_id_that_has_run(disks):
     stamp(disks[1:], f"{POD}-3181")
     with pytest.raises(SystemExit, match="DiskLost"):
         choose(disks, f"{POD}-3181 new")
+
+
+def test_disks_that_return_after_their_id_was_retired_get_a_new_one(disks):
+    stamp(disks, f"{POD}-3181")
+    with pytest.raises(SystemExit, match=f"DiskLost {POD}-3185"):
+        choose(disks, f"{POD}-3185 used", cookies=[f"{POD}-3185"])
 
 
 def test_a_first_start_that_died_half_way_starts_over(disks):
@@ -120,3 +126,13 @@ def test_a_broker_takes_the_first_name_that_resolves_to_it(monkeypatch, ip, name
         "socket.getaddrinfo", lambda host, _: [(0, 0, 0, "", (ip if host == f"{name}." else "10.9.9.9", 0))]
     )
     assert broker.own_name(ip, ["pod.test", "headless.test"]) == name
+
+
+@pytest.mark.parametrize(("ip", "prefers_ipv6"), [("10.0.0.7", False), ("fd00::7", True)])
+def test_jvm_flags_follow_the_address_family_and_no_variable_overrides_the_sizes(monkeypatch, ip, prefers_ipv6):
+    environment = {"POD_IP": ip, "PULSAR_EXTRA_OPTS": "-Da=b", "BOOKIE_MEM": "-Xmx1g"}
+    monkeypatch.setattr("os.environ", environment)
+    monkeypatch.setattr("os.execv", lambda *_: None)
+    common.launch("bookie")
+    assert ("-Djava.net.preferIPv4Stack=false" in environment["PULSAR_EXTRA_OPTS"]) == prefers_ipv6
+    assert "BOOKIE_MEM" not in environment

@@ -49,6 +49,7 @@ async def test_conditions_follow_what_is_down(world, frozen, holding, reason):
         ({"bookies": {"jvmOptions": ["-Xcrash"]}}, "kubectl logs --previous orders-bookie-0"),
         ({"maxMessageSize": "64Mi"}, "The smallest limit that works is"),
         ({"brokers": {"config": {"a": {"b": "hunter2"}}}}, "spec.brokers.config: a must be a string"),
+        ({"brokers": {"config": {"PULSAR_PREFIX_a": 1}}}, "without PULSAR_PREFIX_"),
         ({"zookeeper": {"config": {"server.4": "x"}}}, "remove server.4"),
         ({"bookies": {"config": {"bookiePort ": 1}}}, "may hold only letters"),
         ({"bookies": {"config": {"journalMaxMemorySizeMb": "1Gi"}}}, "journalMaxMemorySizeMb must be a whole number"),
@@ -79,9 +80,12 @@ async def test_a_cluster_in_the_operators_namespace_is_refused_if_it_serves_othe
     assert bool(world.kube.all("Pod")) != serves_others
 
 
-async def test_someone_elses_object_of_the_same_name_is_left_alone():
+@pytest.mark.parametrize(
+    ("kind", "name"), [("Secret", "orders-admin"), ("Secret", "orders-keys"), ("ConfigMap", "orders-identity")]
+)
+async def test_someone_elses_object_of_the_same_name_is_left_alone(kind, name):
     world = World()
-    theirs = world.kube.put({"kind": "Secret", "metadata": {"name": "orders-admin"}, "data": {"password": "eA=="}})
+    theirs = world.kube.put({"kind": kind, "metadata": {"name": name}, "data": {"password": "eA=="}})
     await world.declare().settle()
     assert world.condition("Stalled")["reason"] == "NameTaken"
-    assert world.kube.objects["Secret", "orders-admin"] == theirs
+    assert world.kube.objects[kind, name] == theirs

@@ -37,7 +37,7 @@ class World:
         self.pulsar = FakePulsar(self.kube)
         self.disks = {}
         """What each claim holds: bookie ids, or "zookeeper"."""
-        self.frozen = set()
+        self.frozen, self.crashing = set(), set()
         self.most_storage_pods_down = 0
         self._serial = itertools.count()
         for n in range(3):
@@ -234,6 +234,8 @@ class World:
             return _crashing()
         if pod["metadata"]["name"] in self.frozen:
             return {}
+        if pod["metadata"]["uid"] in self.crashing:
+            return _crashing()
         if container["name"] == "zookeeper":
             return self._start_zookeeper(pod)
         if not is_ready(pod) and not (self.pulsar.quorum() and znodes.INSTANCE_ID in self.pulsar.nodes):

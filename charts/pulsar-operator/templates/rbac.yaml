@@ -2,13 +2,14 @@
 - {apiGroups: [pulsar-operator.dev], resources: [pulsarclusters], verbs: [get, list, watch]}
 - {apiGroups: [pulsar-operator.dev], resources: [pulsarclusters/status], verbs: [update]}
 - {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch, create, patch, update, delete]}
-- {apiGroups: [""], resources: [secrets, services], verbs: [get, list, watch, create, patch]}
+{{- /* OpenShift asks for delete before it lets a re-created resource take over a child. */}}
+- {apiGroups: [""], resources: [secrets, services], verbs: [get, list, watch, create, patch, delete]}
 - {apiGroups: [""], resources: [pods], verbs: [list, watch, patch, delete]}
 - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [list, watch, delete]}
 - {apiGroups: [""], resources: [events], verbs: [list, create]}
 - {apiGroups: [apps], resources: [statefulsets, deployments], verbs: [get, list, watch, create, patch, delete]}
 - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [get, list, watch, create, patch, delete]}
-- {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [get, list, watch, create, patch]}
+- {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [get, list, watch, create, patch, delete]}
 {{- end }}
 
 {{- define "pulsar-operator.rules.topology" -}}

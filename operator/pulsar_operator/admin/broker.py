@@ -35,6 +35,10 @@ async def can_publish(connection: dict[str, bytes], ip: str | None = None) -> Ve
     for _ in range(TRIES):
         try:
             verdict = await _health(connection, ip)
+        except aiohttp.ConnectionTimeoutError:
+            verdict = Verdict(
+                False, "no connection; any NetworkPolicy on brokers must admit the operator to their web port"
+            )
         except (aiohttp.ClientError, OSError, ValueError, KeyError) as error:
             verdict = Verdict(False, f"the broker's health check failed with {type(error).__name__}")
         if verdict.passed:

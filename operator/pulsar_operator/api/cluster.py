@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, ConfigDict, Field, WithJsonSchema
 
 from pulsar_operator.api import config_keys
-from pulsar_operator.api.fields import Cpu, Model, Object, Size, checked, rule, size_between, validations
+from pulsar_operator.api.fields import Cpu, Model, Object, Size, amount, checked, rule, size_between, validations
 
 MAX_BOOKIES = 200
 MAX_BROKERS = 200
@@ -224,3 +224,7 @@ class ClusterSpec(Model):
     """The nodes that clients talk to."""
     security: Security = Security()
     """Everything here is on by default."""
+
+    @property
+    def max_message_bytes(self) -> int:
+        return int(amount(self.max_message_size))

@@ -106,6 +106,10 @@ def reader(owned: dict[str, str]) -> Callable[[Object], dict[str, str]]:
         for key in config:
             if not re.fullmatch(r"[\w.-]{1,200}", key, re.ASCII):
                 raise ValueError(f"the key {key.split('=')[0][:200]!r} may hold only letters, digits, _ . and -")
+            if key.startswith(("PULSAR_", "BOOKIE_")):
+                raise ValueError(
+                    f"{key} is a variable: write a conf key without PULSAR_PREFIX_, or use resources or jvmOptions"
+                )
             if reason := owned.get(key) or owned.get(key[: key.find(".") + 1]):
                 raise ValueError(f"remove {key}: {reason}")
         return {key: _as_text(key, value) for key, value in config.items() if value is not None}

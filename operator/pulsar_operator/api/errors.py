@@ -2,6 +2,8 @@
 
 from pydantic import ValidationError
 
+from pulsar_operator.api.fields import Object
+
 
 class Refusal(Exception):
     """The resource cannot be carried out. The message names the field and the cure, and ends up in `Stalled`."""
@@ -9,6 +11,11 @@ class Refusal(Exception):
     def __init__(self, message: str, reason: str = "InvalidSpec") -> None:
         super().__init__(message)
         self.reason = reason
+
+
+def name_taken(obj: Object) -> Refusal:
+    what = f"{obj['kind']} {obj['metadata']['name']}"
+    return Refusal(f"{what} exists, and is not the operator's. Give this PulsarCluster another name", "NameTaken")
 
 
 def explain(error: ValidationError, root: str) -> str:

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
+from pulsar_operator.api.fields import Object
+
 GROUP = "pulsar-operator.dev"
 VERSION = "v1alpha1"
 OPERATOR = "pulsar-operator"
@@ -12,6 +14,8 @@ COMPONENT_LABEL = "app.kubernetes.io/component"
 REVISION_LABEL = f"{GROUP}/revision"
 PAUSED_ANNOTATION = f"{GROUP}/paused"
 IDENTITY_ANNOTATION = f"{GROUP}/identity"
+MESSAGE_SIZE_ANNOTATION = f"{GROUP}/max-message-size"
+NEEDS_STORAGE_ANNOTATION = f"{GROUP}/needs-storage"
 RENDERED_ANNOTATION = f"{GROUP}/rendered"
 
 ZOOKEEPER_PORT = 2181
@@ -100,6 +104,11 @@ class Names:
 
     def selector(self, component: Component) -> dict[str, str]:
         return {CLUSTER_LABEL: self.name, COMPONENT_LABEL: component.value}
+
+
+def is_ours(obj: Object) -> bool:
+    meta = obj["metadata"]
+    return CLUSTER_LABEL in meta.get("labels", {}) or RENDERED_ANNOTATION in meta.get("annotations", {})
 
 
 def ordinal_of(name: str) -> int:

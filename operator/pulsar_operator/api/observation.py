@@ -44,6 +44,10 @@ class Metadata:
     nodes: dict[str, Node] = field(default_factory=dict)
     """The znodes that the operator keeps up to date, by path."""
 
+    @property
+    def registered(self) -> frozenset[str]:
+        return self.read_only.union(self.writable)
+
 
 @dataclass(frozen=True)
 class Verdict:
@@ -58,6 +62,8 @@ class Observation:
     now: datetime
     objects: dict[str, dict[str, Object]]
     """By kind and name."""
+    applied: dict[tuple[str, str], str] = field(default_factory=dict)
+    """Receipts of this process's earlier applies, by kind and name."""
     zookeeper: dict[str, ZooKeeperServer] = field(default_factory=dict)
     """The servers that are part of a quorum, by pod."""
     metadata: Metadata | None = None

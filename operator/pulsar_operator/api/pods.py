@@ -76,6 +76,10 @@ class Pod:
         return next((found for found in self.containers if found["name"] == self.label(COMPONENT_LABEL)), {})
 
     @property
+    def started(self) -> bool:
+        return bool(self.main_container.get("started"))
+
+    @property
     def unschedulable(self) -> bool:
         return self.condition("PodScheduled").get("status") == "False"
 
@@ -85,7 +89,7 @@ class Pod:
 
     @property
     def report(self) -> Report | None:
-        if self.main_container.get("started") or self.terminating:
+        if self.started or self.terminating:
             return None
         match = re.fullmatch(r"pulsar-operator (\w+) (\S+): (.*)", last_exit(self.main_container).get("message", ""))
         return Report(*match.groups()) if match else None
@@ -98,5 +102,6 @@ def last_exit(container: Object) -> Object:
 def _is_failing(container: Object) -> bool:
     if waiting := container.get("state", {}).get("waiting"):
         return waiting.get("reason") not in _STARTING
-    # Between two crashes a container runs, but it has not passed its startup probe.
-    return bool(last_exit(container).get("exitCode")) and not container.get("started")
+    # Between two crashes a container runs, but it has not passed its startup probe. A reboot is no crash.
+    ended = last_exit(container)
+    return bool(ended.get("exitCode")) and ended.get("reason") != "Unknown" and not container.get("started")

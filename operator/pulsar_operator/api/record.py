@@ -6,9 +6,9 @@ from typing import Literal, Self
 from pydantic import ValidationError
 
 from pulsar_operator.api.cluster import Quorum
-from pulsar_operator.api.errors import Refusal, explain
+from pulsar_operator.api.errors import Refusal, explain, name_taken
 from pulsar_operator.api.fields import Model, Object
-from pulsar_operator.api.names import FIRST_BOOKIE_PORT, ordinal_of
+from pulsar_operator.api.names import FIRST_BOOKIE_PORT, is_ours, ordinal_of
 
 RECORD_KEY = "record.json"
 
@@ -61,6 +61,8 @@ class Record(Model):
 
     @classmethod
     def read(cls, config_map: Object) -> Self:
+        if RECORD_KEY not in config_map.get("data", {}) and not is_ours(config_map):
+            raise name_taken(config_map)
         try:
             return cls.model_validate_json(config_map.get("data", {}).get(RECORD_KEY, ""))
         except ValidationError as error:

@@ -52,7 +52,7 @@ class ClusterStatus(Model):
     quorum: Quorum | None = None
     """The quorum of new ledgers."""
     largest_message_size: int | None = None
-    """The highest `maxMessageSize` so far, in bytes. Frame limits follow it, so that stored messages stay readable."""
+    """The largest message that could have been stored, in bytes. Frame limits never go below it."""
     zookeeper: TierStatus | None = None
     """ZooKeeper servers."""
     bookies: TierStatus | None = None

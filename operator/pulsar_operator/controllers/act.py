@@ -6,13 +6,13 @@ from http import HTTPStatus
 
 from pulsar_operator.admin.pulsar import Pulsar
 from pulsar_operator.api.actions import Action, Announce, Apply, Delete, Patch, Store
-from pulsar_operator.api.errors import Refusal
+from pulsar_operator.api.errors import Refusal, name_taken
 from pulsar_operator.api.fields import Object
-from pulsar_operator.api.names import OPERATOR, RENDERED_ANNOTATION
+from pulsar_operator.api.names import OPERATOR, is_ours
 from pulsar_operator.api.observation import Observation
 from pulsar_operator.controllers.observe import leader_ip
 from pulsar_operator.kube.client import ApiError, Kube
-from pulsar_operator.plan.children import live_twin
+from pulsar_operator.plan.children import live_twin, receipt
 
 log = logging.getLogger(__name__)
 
@@ -22,11 +22,9 @@ async def _apply(kube: Kube, seen: Observation, manifest: Object) -> None:
     if not live_twin(seen, manifest):
         # It was not among the labelled objects, so one of this name is someone else's, unless it lost its label.
         other = await kube.get(kind, seen.names.namespace, name)
-        if other and RENDERED_ANNOTATION not in other["metadata"].get("annotations", {}):
-            raise Refusal(
-                f"{kind} {name} exists, and is not the operator's. Remove it, or rename this resource", "NameTaken"
-            )
-    await kube.apply(manifest)
+        if other and not is_ours(other):
+            raise name_taken(other)
+    seen.applied[kind, name] = receipt(await kube.apply(manifest), manifest)
 
 
 async def _store(kube: Kube, manifest: Object, earlier: Object | None) -> None:

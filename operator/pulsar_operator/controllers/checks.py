@@ -42,13 +42,14 @@ class Checks:
             except Exception as error:
                 log.warning("the check %s failed: %r", name, error)
                 verdict = Verdict(False, type(error).__name__)
-            check.task = None
+            check.task, is_news = None, check.inputs != inputs or check.verdict != verdict
             if check.inputs == inputs:
                 check.verdict, check.expires = (
                     verdict,
                     time.monotonic() + (keep_passed if verdict.passed else keep_failed),
                 )
-            self._wake()
+            if is_news:
+                self._wake()
 
         if not check.task and time.monotonic() >= check.expires:
             check.task = asyncio.create_task(renew())

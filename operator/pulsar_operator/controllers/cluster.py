@@ -1,6 +1,8 @@
 """One pass over one PulsarCluster. It never waits, and it is the same whatever caused it."""
 
+import time
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import partial
 
 from pulsar_operator.admin.pulsar import Pulsar
@@ -29,22 +31,32 @@ def _pause(status: ClusterStatus, seconds_unchanged: float) -> float:
     return RESYNC_SECONDS
 
 
+@dataclass
+class Memory:
+    """What is kept between passes. Losing it costs only repeated work."""
+
+    checks: Checks
+    applied: dict[tuple[str, str], str] = field(default_factory=dict)
+    last_change: float = field(default_factory=time.monotonic)
+
+
 class ClusterController:
     def __init__(self, kube: Kube, pulsar: Pulsar, environment: Environment, wake: Callable[[Key], None]) -> None:
         self._kube, self._pulsar, self._environment, self._wake = kube, pulsar, environment, wake
-        self._checks: dict[Key, Checks] = {}
-        self._last_change: dict[Key, float] = {}
+        self._memories: dict[Key, Memory] = {}
 
     async def reconcile(self, key: Key) -> float | None:
         """Returns the seconds until the next pass, or None if the cluster is gone."""
         kube, resource = self._kube, await self._kube.get("PulsarCluster", *key)
         if not resource or "deletionTimestamp" in resource["metadata"]:
-            self._last_change.pop(key, None)
-            if checks := self._checks.pop(key, None):
-                checks.forget_unasked()
+            if forgotten := self._memories.pop(key, None):
+                forgotten.checks.forget_unasked()
             return None
-        checks = self._checks.setdefault(key, Checks(partial(self._wake, key)))
-        seen = await observe(kube, self._pulsar, checks, self._environment, resource)
+        memory = self._memories.setdefault(key, Memory(Checks(partial(self._wake, key))))
+        seen = await observe(kube, self._pulsar, memory.checks, self._environment, resource)
+        seen.applied = memory.applied = {
+            child: r for child, r in memory.applied.items() if child[1] in seen.objects[child[0]]
+        }
         plan = plan_cluster(seen)
 
         failure: Exception | None = None
@@ -59,12 +71,12 @@ class ClusterController:
                 failure = error
                 plan.progress = f"trying again after: {error}"
 
-        status, now = status_after(seen, plan), seen.now.timestamp()
+        status = status_after(seen, plan)
         if status != seen.status:
             await kube.replace(resource | {"status": status.dump()}, "/status")
-            self._last_change[key] = now
+            memory.last_change = time.monotonic()
             for news in transitions(seen.status, status):
                 await announce(kube, seen, news)
         if failure:
             raise failure
-        return 0.1 if plan.actions else _pause(status, now - self._last_change.setdefault(key, now))
+        return 0.1 if plan.actions else _pause(status, time.monotonic() - memory.last_change)

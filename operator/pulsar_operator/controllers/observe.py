@@ -113,9 +113,9 @@ def _check_storage(
     async def is_unreferenced(bookie_id: str) -> Verdict:
         return Verdict(not await pulsar.names_any_ledger(leader, bookie_id))
 
-    registered = metadata.read_only.union(metadata.writable)
     for bookie in record.former_bookies:
-        if bookie.id not in registered:
+        # Only once its pod runs as someone else can it no longer come back and take new ledgers.
+        if bookie.id not in metadata.registered and bookie.pod in ports:
             verdict = checks.verdict(bookie.id, None, partial(is_unreferenced, bookie.id), math.inf, 15)
             seen.unreferenced |= {bookie.id} if verdict and verdict.passed else set()
 

@@ -123,9 +123,9 @@ class Kube:
         found = await self._request("GET", _path(kind, namespace), None, "application/json", **selectors)
         return [_trimmed(kind, item) for item in found["items"]]
 
-    async def apply(self, manifest: Object) -> None:
+    async def apply(self, manifest: Object) -> Object:
         body = _typed(manifest)
-        await self._write(
+        return await self._write(
             "PATCH", _path_of(manifest), manifest["kind"], body, "application/apply-patch+yaml", force="true"
         )
 

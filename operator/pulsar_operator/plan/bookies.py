@@ -21,9 +21,11 @@ def _known_identities(seen: Observation, record: Record, metadata: Metadata) -> 
 def with_bookies(seen: Observation, record: Record, metadata: Metadata, replicas: int) -> Record:
     known = _known_identities(seen, record, metadata)
     next_port = max([record.next_bookie_port, *(bookie.port + 1 for bookie in known.values())])
-    registered, recorded = metadata.read_only.union(metadata.writable), {bookie.id for bookie in record.bookies}
-    # A disk that was only missing for a while brings its earlier identity back.
-    by_claim = sorted(known.values(), key=lambda bookie: (bookie.id in registered, bookie.id in recorded, bookie.port))
+    # A disk that was only missing for a while brings its earlier identity back. A dead bookie's registration lingers.
+    started = {pod.name for pod in seen.pods(Component.BOOKIE) if pod.started}
+    serving = {bookie.id for bookie in known.values() if bookie.id in metadata.registered and bookie.pod in started}
+    recorded = {bookie.id for bookie in record.bookies}
+    by_claim = sorted(known.values(), key=lambda bookie: (bookie.id in serving, bookie.id in recorded, bookie.port))
     current = {bookie.pod: bookie for bookie in by_claim}
     for pod in sorted(seen.pods(Component.BOOKIE), key=lambda pod: ordinal_of(pod.name)):
         bookie, report = current.get(pod.name), pod.report
@@ -69,8 +71,4 @@ def offer_identities(seen: Observation, record: Record) -> Iterator[Action]:
 def stop_running(seen: Observation) -> Iterator[Action]:
     """The pods come back, but their start script goes no further until the metadata is that of their disks."""
     if seen.metadata:
-        yield from (
-            Delete(pod.raw)
-            for pod in seen.pods(Component.BOOKIE)
-            if pod.main_container.get("started") and not pod.terminating
-        )
+        yield from (Delete(pod.raw) for pod in seen.pods(Component.BOOKIE) if pod.started and not pod.terminating)

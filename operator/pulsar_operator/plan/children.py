@@ -49,8 +49,16 @@ def _stamped(manifest: Object) -> Object:
     return manifest | {"metadata": manifest["metadata"] | {"annotations": {RENDERED_ANNOTATION: digest(shape)}}}
 
 
+def receipt(live: Object, manifest: Object) -> str:
+    """What applying `manifest` gave. A webhook may have changed it, and applying again would only give the same."""
+    meta = live["metadata"]
+    return digest([manifest, meta["uid"], meta.get("labels"), live.get("spec"), live.get("data")])
+
+
 def is_applied(seen: Observation, manifest: Object) -> bool:
-    return contains(live_twin(seen, manifest), _stamped(manifest))
+    live, stamped = live_twin(seen, manifest), _stamped(manifest)
+    earlier = seen.applied.get((manifest["kind"], manifest["metadata"]["name"]))
+    return live is not None and (contains(live, stamped) or earlier == receipt(live, stamped))
 
 
 def _must_be_recreated(live: Object, manifest: Object) -> bool:

@@ -15,8 +15,12 @@ from pulsar_operator.plan.children import contains, ensure, live_twin, prune
 from pulsar_operator.plan.claims import claims_of, storage_of, unmet_volume_changes
 from pulsar_operator.plan.credentials import Credentials, credentials_for, secrets, store_keys
 from pulsar_operator.plan.roll import roll_storage
-from pulsar_operator.plan.stateless import old_broker_deployments, roll_auto_recovery, roll_brokers
-from pulsar_operator.plan.storage_health import shortfalls
+from pulsar_operator.plan.stateless import (
+    old_broker_deployments,
+    roll_auto_recovery,
+    roll_brokers,
+    running_broker_ports,
+)
 from pulsar_operator.render.blueprint import Blueprint
 from pulsar_operator.render.identity import record_config_map
 from pulsar_operator.render.network import network_policies, services
@@ -53,7 +57,8 @@ def _blueprint(seen: Observation, spec: ClusterSpec) -> tuple[Blueprint, Credent
     record = identity.with_instance_id(identity.current_record(seen, spec, claims), seen.metadata)
     if trusted := identity.trusted_metadata(seen, record):
         record = bookies.with_bookies(seen, record, trusted, spec.bookies.replicas)
-    sizes = size_cluster(spec, record.largest_message_size, storage_of(spec, claims))
+    record = identity.with_message_size(seen, record)
+    sizes = size_cluster(spec, max(record.largest_message_size, spec.max_message_bytes), storage_of(spec, claims))
     credentials = credentials_for(seen, spec.security, record)
     uid = seen.resource["metadata"]["uid"]
     return Blueprint(seen.names, uid, seen.environment, spec, record, sizes, credentials.trust), credentials
@@ -66,6 +71,7 @@ def _converge(seen: Observation, spec: ClusterSpec) -> Plan:
         component: workloads[component].controller for component in (Component.ZOOKEEPER, Component.BOOKIE)
     }
     brokers = workloads[Component.BROKER].controller
+    has_old_brokers = bool(old_broker_deployments(seen, brokers))
     plan = Plan(record, cluster)
     plan.refusals += [*identity.unmet_member_changes(spec, record), *unmet_volume_changes(spec, claims_of(seen))]
 
@@ -79,8 +85,8 @@ def _converge(seen: Observation, spec: ClusterSpec) -> Plan:
 
     supporting = [
         *network_policies(cluster),
-        *services(cluster),
-        *secrets(seen, cluster, credentials, bool(old_broker_deployments(seen, brokers))),
+        *services(cluster, running_broker_ports(seen)),
+        *secrets(seen, cluster, credentials, has_old_brokers),
         *(tier.files for tier in workloads.values()),
     ]
     budgets = [disruption_budget(cluster, component) for component in (*stateful_sets, Component.BROKER)]
@@ -94,9 +100,8 @@ def _converge(seen: Observation, spec: ClusterSpec) -> Plan:
         plan.actions += metadata.write_settings(cluster, trusted)
 
     storage = roll_storage(seen, cluster, stateful_sets)
-    held_by = "storage goes first" if storage.progress else next(shortfalls(seen, record), None)
-    recovery = roll_auto_recovery(seen, workloads[Component.AUTO_RECOVERY].controller, held_by)
-    for roll in (storage, recovery, roll_brokers(seen, brokers, held_by)):
+    recovery = roll_auto_recovery(seen, workloads[Component.AUTO_RECOVERY].controller, storage)
+    for roll in (storage, recovery, roll_brokers(seen, brokers, storage)):
         plan.actions += roll.actions
         plan.progress = plan.progress or roll.progress
     plan.actions += prune(seen, supporting)

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 from pulsar_operator.api.actions import Action, Announce, Store
 from pulsar_operator.api.cluster import Security
-from pulsar_operator.api.errors import Refusal
+from pulsar_operator.api.errors import Refusal, name_taken
 from pulsar_operator.api.fields import Object
-from pulsar_operator.api.names import Component, Names
+from pulsar_operator.api.names import Component, Names, is_ours
 from pulsar_operator.api.observation import Observation, secret_data
 from pulsar_operator.api.record import Record
 from pulsar_operator.pki import certificates, keys, tokens
@@ -40,7 +40,10 @@ def _keys(seen: Observation) -> Data:
             "ca.key": authority.key,
             "token.key": keys.private_pem(keys.generate()),
         }
-    return seen.secret(seen.names.keys_secret)
+    secret = seen.objects["Secret"][seen.names.keys_secret]
+    if "token.key" not in secret.get("data", {}) and not is_ours(secret):
+        raise name_taken(secret)
+    return secret_data(secret)
 
 
 def needed_hosts(names: Names) -> list[str]:

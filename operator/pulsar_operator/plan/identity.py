@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 from pulsar_operator.api.cluster import ClusterSpec, Quorum
 from pulsar_operator.api.errors import Refusal
-from pulsar_operator.api.fields import amount
-from pulsar_operator.api.names import Component
+from pulsar_operator.api.names import MESSAGE_SIZE_ANNOTATION, Component
 from pulsar_operator.api.observation import Metadata, Observation
 from pulsar_operator.api.record import Layout, Record
 from pulsar_operator.plan.claims import Claim
@@ -39,7 +38,7 @@ def _fresh(seen: Observation, spec: ClusterSpec) -> Record:
         bootstrap=True,
         zookeeper_members=spec.zookeeper.replicas,
         default_quorum=default_quorum(spec.bookies.replicas),
-        largest_message_size=int(amount(spec.max_message_size)),
+        largest_message_size=0,
     )
 
 
@@ -51,6 +50,14 @@ def _rebuilt(seen: Observation, spec: ClusterSpec, claims: list[Claim]) -> Recor
 
     fresh = _fresh(seen, spec)
     servers = max((claim.ordinal + 1 for claim in claims if claim.component is Component.ZOOKEEPER), default=0)
+    # An ensemble is always odd, so an even count has lost its last claim.
+    members = servers | 1 if servers else fresh.zookeeper_members
+    if fresh.zookeeper_members > members:
+        raise Refusal(
+            f"There are claims for {members} ZooKeeper servers and no identity record. "
+            f"Restore the missing claims, or if none is missing, set spec.zookeeper.replicas to {members}",
+            "IdentityMismatch",
+        )
     layout = Layout(
         cluster_name=fresh.layout.cluster_name,
         zookeeper_log=bool(count("log")) if servers else fresh.layout.zookeeper_log,
@@ -60,8 +67,7 @@ def _rebuilt(seen: Observation, spec: ClusterSpec, claims: list[Claim]) -> Recor
     return fresh.but(
         layout=layout,
         bootstrap=False,
-        # A lost claim must not shrink the ensemble: a minority of stale servers could then form a quorum.
-        zookeeper_members=max(servers, fresh.zookeeper_members),
+        zookeeper_members=members,
         default_quorum=seen.status.quorum or fresh.default_quorum,
         largest_message_size=seen.status.largest_message_size or 0,
     )
@@ -69,7 +75,9 @@ def _rebuilt(seen: Observation, spec: ClusterSpec, claims: list[Claim]) -> Recor
 
 def current_record(seen: Observation, spec: ClusterSpec, claims: list[Claim]) -> Record:
     record, running = seen.stored_record(), bool(seen.objects["StatefulSet"])
-    if not any(claim.may_hold_data for claim in claims) and (not record or record.bootstrap or not running):
+    # A claim that is being restored is unbound too, so only the record can vouch that unbound claims are empty.
+    never_stored = record and record.bootstrap and not any(claim.may_hold_data for claim in claims)
+    if never_stored or not (claims or (record and running)):
         return _fresh(seen, spec)
     record = record or _rebuilt(seen, spec, claims)
     wanted = _layout(seen, spec)
@@ -83,9 +91,18 @@ def current_record(seen: Observation, spec: ClusterSpec, claims: list[Claim]) ->
     ]
     if mismatches:
         raise Refusal(f"When the volumes were made, {' and '.join(mismatches)}. Set it so again", "IdentityMismatch")
-    if record.bootstrap:
-        return record.but(largest_message_size=int(amount(spec.max_message_size)))
-    return record.but(largest_message_size=max(record.largest_message_size, int(amount(spec.max_message_size))))
+    return record
+
+
+def with_message_size(seen: Observation, record: Record) -> Record:
+    """Raised only once such a message could be stored, so that an edit which got stuck earlier can be reverted."""
+
+    def allowed_by(component: Component) -> int:
+        annotations = (pod.raw["metadata"].get("annotations", {}) for pod in seen.pods(component) if pod.node)
+        return max((int(each.get(MESSAGE_SIZE_ANNOTATION, 0)) for each in annotations), default=0)
+
+    storable = min(allowed_by(Component.BROKER), allowed_by(Component.BOOKIE))
+    return record.but(largest_message_size=max(record.largest_message_size, storable))
 
 
 def with_instance_id(record: Record, metadata: Metadata | None) -> Record:
@@ -120,8 +137,9 @@ def lost_metadata(seen: Observation, record: Record) -> Refusal | None:
     else:
         return None
     return Refusal(
-        f"{found}, so the bookies' data has lost its metadata. Their disks are left untouched. Restore ZooKeeper's "
-        "volumes; or, to give up all messages, delete this resource and its claims and apply it again",
+        f"{found}, so the bookies' data has lost its metadata. Their disks are left untouched. Bring back "
+        "ZooKeeper's volumes (with an older copy, bookies erase all newer ledgers); or, to give up all messages, "
+        "delete this resource and its claims, and apply it again",
         "MetadataLost",
     )
 

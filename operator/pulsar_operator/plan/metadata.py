@@ -17,7 +17,6 @@ from pulsar_operator.render.conf import RECOVERY_DELAY_KEY, conf_keys
 
 BUNDLES = 16
 TRANSACTION_COORDINATORS = 16
-LEDGER_LAYOUT = b"2\norg.apache.pulsar.metadata.bookkeeper.PulsarLedgerManagerFactory:0"
 _URL_KEYS = ("brokerServiceUrl", "serviceUrl", "brokerServiceUrlTls", "serviceUrlTls")
 
 
@@ -39,7 +38,6 @@ def first_nodes(cluster: Blueprint, instance_id: str) -> dict[str, bytes]:
     coordinators = "/admin/partitioned-topics/pulsar/system/persistent/transaction_coordinator_assign"
     return {
         znodes.INSTANCE_ID: instance_id.encode(),
-        f"{znodes.LEDGERS}/LAYOUT": LEDGER_LAYOUT,
         znodes.READ_ONLY: b"",
         znodes.COOKIES: b"",
         znodes.RACKS: b"{}",

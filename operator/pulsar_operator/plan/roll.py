@@ -21,13 +21,22 @@ class Roll:
     actions: list[Action] = field(default_factory=list)
     progress: str | None = None
     """What is being rolled, or waited for."""
+    holds_others: bool = False
+    """A pod is on its way, or the new settings have broken one: no other tier should move."""
+
+
+def is_failing(pod: Pod) -> bool:
+    return not pod.ready and not pod.terminating and (pod.unschedulable or bool(pod.failing_containers))
 
 
 def is_broken(seen: Observation, pod: Pod) -> bool:
     """It serves nobody, so replacing it needs no healthy cluster. That is what lets a revert repair a bad edit."""
-    if pod.ready or pod.terminating:
-        return False
-    return pod.unschedulable or bool(pod.failing_containers) or pod.seconds_unready(seen.now) > UNREADY_PATIENCE_SECONDS
+    return is_failing(pod) or (not pod.terminating and pod.seconds_unready(seen.now) > UNREADY_PATIENCE_SECONDS)
+
+
+def is_suspect(updated: list[Pod]) -> bool:
+    """The new settings have only ever failed, so a pod that is down for another reason must not be given them."""
+    return any(map(is_failing, updated)) and not any(pod.started for pod in updated)
 
 
 def _restart(pod: Pod) -> Iterator[Action]:
@@ -53,23 +62,28 @@ def _outdated(seen: Observation, component: Component, stateful_set: Object) -> 
 
 
 def roll_storage(seen: Observation, cluster: Blueprint, stateful_sets: dict[Component, Object]) -> Roll:
-    roll = Roll()
     outdated: list[Pod] = []
+    replaceable: list[Pod] = []
+    suspect = False
     for component, stateful_set in stateful_sets.items():
         pods = _outdated(seen, component, stateful_set)
         if pods is None:
-            return Roll(roll.actions, f"updating StatefulSet {stateful_set['metadata']['name']}")
+            return Roll([], f"updating StatefulSet {stateful_set['metadata']['name']}", True)
+        if actions := list(replace_unusable_claims(seen, cluster, component)):
+            return Roll(actions, "replacing claims that never got a volume", True)
         outdated += pods
-        roll.actions += replace_unusable_claims(seen, cluster, component)
-    if roll.actions:
-        return Roll(roll.actions, "replacing claims that never got a volume")
-    broken = [pod for pod in outdated if is_broken(seen, pod)]
-    if broken:
-        return Roll(list(_restart(broken[0])), f"replacing {broken[0].name}, which is broken and out of date")
-    if not outdated:
-        return Roll()
-    if shortfall := next(shortfalls(seen, cluster.record), None):
-        return Roll(progress=f"{len(outdated)} storage pods are out of date; waiting because {shortfall}")
-    return Roll(
-        list(_restart(outdated[0])), f"{len(outdated)} storage pods are out of date; restarting {outdated[0].name}"
+        suspect = suspect or is_suspect([pod for pod in seen.pods(component) if pod not in pods])
+        replaceable += [pod for pod in pods if is_broken(seen, pod) and not suspect]
+    if replaceable:
+        pod = replaceable[0]
+        return Roll(list(_restart(pod)), f"replacing {pod.name}, which is broken and out of date", True)
+    left = f"{len(outdated)} storage pods are out of date"
+    shortfall = next(shortfalls(seen, cluster.record), None)
+    if outdated and not shortfall:
+        return Roll(list(_restart(outdated[0])), f"{left}; restarting {outdated[0].name}", True)
+    everyone = [pod for component in stateful_sets for pod in seen.pods(component)]
+    on_its_way = len(everyone) < sum(map(cluster.replicas, stateful_sets)) or any(
+        not pod.ready and not is_failing(pod) and pod.seconds_unready(seen.now) <= UNREADY_PATIENCE_SECONDS
+        for pod in everyone
     )
+    return Roll([], f"{left}; waiting because {shortfall}" if outdated else None, suspect or on_its_way)

@@ -103,7 +103,9 @@ def _isolated(seen: Observation, plan: Plan) -> Finding:
         previous = _previous(seen, "StorageIsolated")
         return previous if previous.reason != "Disabled" else Finding(None, "NotChecked")
     if seen.isolation.passed:
-        return Finding(True, "Enforced", "A connection that the NetworkPolicies forbid did not get through")
+        return Finding(
+            True, "Enforced", "The operator's connection to a bookie was blocked, as the NetworkPolicies demand"
+        )
     return Finding(
         False,
         "NotEnforced",

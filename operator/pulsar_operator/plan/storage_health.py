@@ -27,7 +27,7 @@ def shortfalls(seen: Observation, record: Record) -> Iterator[str]:
     serving = min(in_sync, len(ready_pods(seen, Component.ZOOKEEPER) & set(seen.zookeeper)))
     if serving < record.zookeeper_members:
         yield f"{serving} of {record.zookeeper_members} ZooKeeper servers are in sync"
-    registered, ready = metadata.read_only.union(metadata.writable), ready_pods(seen, Component.BOOKIE)
+    registered, ready = metadata.registered, ready_pods(seen, Component.BOOKIE)
     if down := [bookie.pod for bookie in record.bookies if bookie.id not in registered or bookie.pod not in ready]:
         yield f"{', '.join(down[:5])} {'is' if len(down) == 1 else 'are'} not serving"
     if record.former_bookies:

@@ -39,9 +39,9 @@ def has_run(disks: list[Path], bookie_id: str) -> bool:
     return any(path.name != "VERSION" for disk in disks for path in (disk / bookie_id).glob("current/*"))
 
 
-def choose_identity(disks: list[Path], pod: str, instance_id: str, offer: Callable[[], str]) -> str:
+def choose_identity(disks: list[Path], pod: str, instance_id: str, cookies: list[str], offer: Callable[[], str]) -> str:
     stored = stored_identity(disks, pod, instance_id)
-    if stored and has_run(disks, stored):
+    if stored and stored in cookies and has_run(disks, stored):
         return stored
     say("the disks hold no whole identity: waiting for the operator to offer one")
     while not (offered := offer()):
@@ -60,8 +60,8 @@ def choose_identity(disks: list[Path], pod: str, instance_id: str, offer: Callab
 def main() -> None:
     begin()
     pod, disks = os.environ["POD_NAME"], [VOLUMES / disk for disk in os.environ["DISKS"].split(",")]
-    instance_id = await_metadata(lambda _, instance_id: instance_id)
-    bookie_id = choose_identity(disks, pod, instance_id, OFFER.read_text)
+    instance_id, cookies = await_metadata(lambda client, found: (found, client.get_children("/ledgers/cookies")))
+    bookie_id = choose_identity(disks, pod, instance_id, cookies, OFFER.read_text)
 
     def directories(kind: str) -> str:
         return ",".join(str(disk / bookie_id) for disk in disks if disk.name.startswith(kind))

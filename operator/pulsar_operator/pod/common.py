@@ -19,6 +19,8 @@ SCRATCH = Path("/tmp/pulsar")
 VOLUMES = Path("/volumes")
 TERMINATION_LOG = Path("/dev/termination-log")
 POLL_SECONDS = 0.2
+# The launcher prefers these to the PULSAR_ variables that hold the derived sizes.
+BOOKIE_OVERRIDES = ("BOOKIE_MEM", "BOOKIE_GC", "BOOKIE_EXTRA_OPTS")
 
 
 def begin() -> None:
@@ -96,6 +98,8 @@ def await_metadata(read: Callable[[Any, str], T]) -> T:
 
 
 def launch(command: str) -> NoReturn:
+    for name in BOOKIE_OVERRIDES:
+        os.environ.pop(name, None)
     if uses_ipv6():
         os.environ["PULSAR_EXTRA_OPTS"] += " -Djava.net.preferIPv4Stack=false -Djava.net.preferIPv6Addresses=true"
     os.execv("/pulsar/bin/pulsar", ["/pulsar/bin/pulsar", command])

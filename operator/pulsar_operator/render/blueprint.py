@@ -58,6 +58,10 @@ class Blueprint:
         return dict(zip(Component, counts, strict=True))[component]
 
     @property
+    def image(self) -> str:
+        return self.spec.image or f"{self.environment.pulsar_repository}:{self.spec.version}"
+
+    @property
     def quorum(self) -> Quorum:
         return self.spec.quorum or self.record.default_quorum
 

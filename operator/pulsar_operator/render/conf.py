@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from pulsar_operator.api.fields import MIB, amount
+from pulsar_operator.api.fields import MIB
 from pulsar_operator.api.names import (
     HTTP_PORT,
     ZOOKEEPER_ELECTION_PORT,
@@ -166,7 +166,7 @@ def _broker(cluster: Blueprint) -> Keys:
         "managedLedgerDefaultEnsembleSize": quorum.ensemble,
         "managedLedgerDefaultWriteQuorum": quorum.write,
         "managedLedgerDefaultAckQuorum": quorum.ack,
-        "maxMessageSize": int(amount(cluster.spec.max_message_size)),
+        "maxMessageSize": cluster.spec.max_message_bytes,
         "bookkeeper_nettyMaxFrameSizeBytes": cluster.sizes.frame.bytes,
         CHANNELS_KEY: cluster.sizes.channels_per_bookie,
         "maxMessagePublishBufferSizeInMB": sizes.publish_buffer_mib,

@@ -9,7 +9,11 @@ from pulsar_operator.render.pod import ports_of
 def _service(cluster: Blueprint, component: Component, name: str, ports: dict[str, int], headless: bool) -> Object:
     spec: Object = {
         "selector": cluster.names.selector(component),
-        "ports": [{"name": port_name, "port": port, "targetPort": port} for port_name, port in ports.items()],
+        "ports": [
+            # By name, a port leads only to the pods that have it.
+            {"name": port_name, "port": port, "targetPort": port if headless else port_name}
+            for port_name, port in ports.items()
+        ],
     }
     if headless:
         # Members find each other, and brokers are given topics, before their pods are Ready.
@@ -21,13 +25,14 @@ def _bookie_ports(cluster: Blueprint) -> dict[str, int]:
     return {f"tcp-{bookie.port}": bookie.port for bookie in cluster.record.bookies}
 
 
-def services(cluster: Blueprint) -> list[Object]:
+def services(cluster: Blueprint, earlier_broker_ports: dict[str, int]) -> list[Object]:
     zookeeper, bookie, broker = Component.ZOOKEEPER, Component.BOOKIE, Component.BROKER
+    broker_ports = ports_of(cluster, broker) | earlier_broker_ports
     return [
         _service(cluster, zookeeper, zookeeper, ports_of(cluster, zookeeper), headless=True),
         _service(cluster, bookie, bookie, ports_of(cluster, bookie) | _bookie_ports(cluster), headless=True),
-        _service(cluster, broker, broker, ports_of(cluster, broker), headless=False),
-        _service(cluster, broker, "broker-headless", ports_of(cluster, broker), headless=True),
+        _service(cluster, broker, broker, broker_ports, headless=False),
+        _service(cluster, broker, "broker-headless", broker_ports, headless=True),
     ]
 
 

@@ -8,6 +8,7 @@ from pulsar_operator.api.cluster import MEMORY_FLAG
 from pulsar_operator.api.errors import Refusal
 from pulsar_operator.api.fields import Object
 from pulsar_operator.api.names import COMPONENT_LABEL, GROUP, Component
+from pulsar_operator.pod.common import BOOKIE_OVERRIDES
 
 MERGE_KEYS = {
     "containers": "name",
@@ -15,7 +16,6 @@ MERGE_KEYS = {
     "env": "name",
     "volumes": "name",
     "volumeMounts": "mountPath",
-    "ports": "containerPort",
 }
 _CONTAINER_FIELDS = {
     "command": "the operator starts the process",
@@ -23,7 +23,7 @@ _CONTAINER_FIELDS = {
     "image": "set spec.image instead",
     "resources": "set the tier's resources instead",
 }
-_JVM_VARIABLES = ("BOOKIE_MEM", "BOOKIE_GC", "BOOKIE_EXTRA_OPTS")
+_PROBE_HANDLERS = {"exec", "httpGet", "tcpSocket", "grpc"}
 _REPLACEABLE_VARIABLES = ("PULSAR_LOG_CONF", "PULSAR_GC_LOG")
 
 
@@ -40,8 +40,12 @@ def _merge(ours: Any, theirs: Any, path: str) -> Any:
             # A variable has either a value or a source, never a mix.
             items[item[key]] = item if field == "env" else _merge(items.get(item[key]), item, f"{path}[{item[key]}]")
         return list(items.values())
+    if field == "ports" and isinstance(ours, list) and isinstance(theirs, list):
+        return ours + [port for port in theirs if port not in ours]
     if isinstance(theirs, dict):
         base = ours if isinstance(ours, dict) else {}
+        if field.endswith("Probe") and theirs.keys() & _PROBE_HANDLERS:
+            base = {key: value for key, value in base.items() if key not in _PROBE_HANDLERS}
         return base | {k: _merge(base.get(k), v, f"{path}.{k}") for k, v in theirs.items() if v is not None}
     if isinstance(ours, dict):
         raise Refusal(f"{path} must be a map")
@@ -50,10 +54,10 @@ def _merge(ours: Any, theirs: Any, path: str) -> Any:
 
 def _container_conflicts(ours: Object, theirs: Object) -> Iterator[tuple[str, str]]:
     yield from ((field, cure) for field, cure in _CONTAINER_FIELDS.items() if theirs.get(field) is not None)
-    reserved = {variable["name"] for variable in ours["env"]}.union(_JVM_VARIABLES).difference(_REPLACEABLE_VARIABLES)
+    reserved = {variable["name"] for variable in ours["env"]}.union(BOOKIE_OVERRIDES).difference(_REPLACEABLE_VARIABLES)
     for variable in theirs.get("env") or []:
-        if variable["name"] in reserved:
-            yield f"env[{variable['name']}]", "the operator sets it; use resources, jvmOptions or config instead"
+        if variable["name"] in reserved or str(variable["name"]).startswith("PULSAR_PREFIX_"):
+            yield f"env[{variable['name']}]", "use resources, jvmOptions or config instead"
         elif "JAVA" in str(variable["name"]) and re.search(MEMORY_FLAG, str(variable.get("value"))):
             yield f"env[{variable['name']}]", "memory follows from resources.limits.memory"
     taken = {mount["mountPath"] for mount in ours["volumeMounts"]} | {"/pulsar/conf"}

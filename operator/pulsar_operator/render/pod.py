@@ -5,6 +5,8 @@ from pulsar_operator.api.names import (
     GROUP,
     HTTP_PORT,
     IDENTITY_ANNOTATION,
+    MESSAGE_SIZE_ANNOTATION,
+    NEEDS_STORAGE_ANNOTATION,
     ZOOKEEPER_ELECTION_PORT,
     ZOOKEEPER_PORT,
     ZOOKEEPER_QUORUM_PORT,
@@ -12,7 +14,7 @@ from pulsar_operator.api.names import (
 )
 from pulsar_operator.pod.bookie import OFFER
 from pulsar_operator.pod.common import SCRATCH, VOLUMES
-from pulsar_operator.render.blueprint import Blueprint, disks_of, labels
+from pulsar_operator.render.blueprint import Blueprint, digest, disks_of, labels
 from pulsar_operator.render.conf import CREDENTIALS, FILES
 from pulsar_operator.render.files import CONF_FILE
 from pulsar_operator.render.jvm import launcher_variables
@@ -119,13 +121,24 @@ def _spread(cluster: Blueprint, component: Component) -> Object:
     }
 
 
+def _annotations(cluster: Blueprint, component: Component) -> dict[str, str]:
+    annotations = {"kubectl.kubernetes.io/default-container": component.value}
+    if component in (Component.AUTO_RECOVERY, Component.BROKER):
+        annotations[NEEDS_STORAGE_ANNOTATION] = digest([cluster.image, cluster.sizes.frame.bytes])
+    if component is Component.BOOKIE:
+        annotations[MESSAGE_SIZE_ANNOTATION] = str(cluster.sizes.frame.message_bytes)
+    if component is Component.BROKER:
+        annotations |= {f"{GROUP}/trust": cluster.trust, MESSAGE_SIZE_ANNOTATION: str(cluster.spec.max_message_bytes)}
+    return annotations
+
+
 def pod_template(cluster: Blueprint, component: Component, config_map: str) -> Object:
     volumes, tier = _volumes(cluster, component, config_map), cluster.tier(component)
     mounts = {path: volume["name"] for path, volume in volumes.items()}
     mounts |= {str(VOLUMES / disk): disk for disk in disks_of(cluster.spec, component)}
     container = {
         "name": component.value,
-        "image": cluster.spec.image or f"{cluster.environment.pulsar_repository}:{cluster.spec.version}",
+        "image": cluster.image,
         "command": ["python3", "-B", "-m", f"pod.{component}"],
         "env": _environment(cluster, component),
         "ports": [{"name": name, "containerPort": port} for name, port in ports_of(cluster, component).items()],
@@ -141,10 +154,8 @@ def pod_template(cluster: Blueprint, component: Component, config_map: str) -> O
     security: Object = {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}}
     security |= {"fsGroupChangePolicy": "OnRootMismatch"}
     security |= {} if cluster.environment.assigns_groups else {"fsGroup": PULSAR_GROUP}
-    annotations = {"kubectl.kubernetes.io/default-container": component.value}
-    annotations |= {f"{GROUP}/trust": cluster.trust} if component is Component.BROKER else {}
     template = {
-        "metadata": {"labels": labels(cluster.names, component), "annotations": annotations},
+        "metadata": {"labels": labels(cluster.names, component), "annotations": _annotations(cluster, component)},
         "spec": {
             "containers": [container],
             "volumes": list(volumes.values()),

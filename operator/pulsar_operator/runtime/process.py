@@ -39,8 +39,16 @@ class Operator:
         self.is_ready = False
 
     async def _clusters(self) -> list[Key]:
-        scopes = self._settings.watch_namespaces or (None,)
-        found = [cluster for scope in scopes for cluster in await self._kube.list("PulsarCluster", scope)]
+        """A listed namespace may have been deleted, with the operator's role in it. The others are still served."""
+        found, failures, scopes = [], [], self._settings.watch_namespaces or (None,)
+        for scope in scopes:
+            try:
+                found += await self._kube.list("PulsarCluster", scope)
+            except ApiError as error:
+                log.warning("cannot list PulsarClusters; are the definition and the roles installed? %s", error)
+                failures.append(error)
+        if len(failures) == len(scopes):
+            raise failures[0]
         return [(cluster["metadata"]["namespace"], cluster["metadata"]["name"]) for cluster in found]
 
     async def _environment(self) -> Environment:
@@ -51,8 +59,7 @@ class Operator:
                 await self._clusters()
                 on_openshift = await self._kube.serves_group("security.openshift.io")
                 break
-            except ApiError as error:
-                log.warning("cannot list PulsarClusters; are the definition and the roles installed? %s", error)
+            except ApiError:
                 await asyncio.sleep(2)
         serves_others = set(settings.watch_namespaces) != {settings.namespace}
         return Environment(
