@@ -38,7 +38,8 @@ def main(
 
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     logging.getLogger("pulsar_operator").setLevel(logging.INFO)
-    logging.getLogger("kazoo").setLevel(logging.ERROR)
+    for chatty in ("kazoo", "kopf._core.reactor.running"):
+        logging.getLogger(chatty).setLevel(logging.ERROR)
     domain = (dns_domain or _dns_domain()).strip().strip(".").lower()
     try:
         asyncio.run(serve(Settings(namespace, watch_namespace, pulsar_repository, domain, port)))

@@ -16,6 +16,7 @@ class FakePulsar:
         self.under_replicated = False
         self.enforces_policies = True
         self.publishes = True
+        self.has_auditor = True
         self._zxid = itertools.count(1)
 
     def set(self, path, data=b""):
@@ -45,6 +46,7 @@ class FakePulsar:
                 name: node.modified for name, node in self.children(znodes.WRITABLE).items() if name != "readonly"
             },
             under_replicated=self.under_replicated,
+            has_auditor=self.has_auditor,
             nodes=dict(self.nodes),
         )
 

@@ -5,7 +5,7 @@ import pytest
 
 from pulsar_operator.api import znodes
 from pulsar_operator.api.record import Record
-from tests.unit.world import CLAIM, World
+from tests.unit.world import CLAIM, LONG_AGO, World
 
 RECORD = ("ConfigMap", "orders-identity")
 
@@ -194,3 +194,28 @@ async def test_a_lingering_registration_costs_only_one_new_identity(world):
         await world.reconcile()
     assert world.record.bookies[1].port == 3185
     assert f"{znodes.COOKIES}/{old.id}" in world.pulsar.nodes
+
+
+async def test_that_write_waits_while_a_broker_starts_because_it_can_deadlock_it(world):
+    world.frozen = {world.kube.all("Pod", "broker")[0]["metadata"]["name"]}
+    version = world.pulsar.nodes[znodes.RACKS].version
+    del world.kube.objects["Pod", "orders-bookie-2"]
+    await world.settle()
+    assert world.pulsar.nodes[znodes.RACKS].version == version
+    world.frozen = set()
+    await world.settle()
+    assert world.pulsar.nodes[znodes.RACKS].version == version + 1
+
+
+@pytest.mark.parametrize("component", ["broker", "autorecovery"])
+async def test_a_process_that_hangs_in_its_start_is_restarted(world, component):
+    name = world.kube.all("Pod", component)[0]["metadata"]["name"]
+    world.started_at[name] = LONG_AGO
+    await world.settle()
+    assert world.deleted("Pod") == []
+    if component == "broker":
+        world.frozen = {name}
+    else:
+        world.pulsar.has_auditor = False
+    await world.settle()
+    assert world.deleted("Pod") == [name]

@@ -17,10 +17,11 @@ from tests.unit.fake_pulsar import FakePulsar
 
 ENVIRONMENT = Environment("operators", "example.test", "apachepulsar/pulsar", True, False)
 CLAIM = "PersistentVolumeClaim"
+LONG_AGO = "2020-01-01T00:00:00Z"
 
 
 def is_ready(pod):
-    return {"type": "Ready", "status": "True"} in pod["status"].get("conditions", [])
+    return any((found["type"], found["status"]) == ("Ready", "True") for found in pod["status"].get("conditions", []))
 
 
 def _waiting(reason, **more):
@@ -38,6 +39,7 @@ class World:
         self.disks = {}
         """What each claim holds: bookie ids, or "zookeeper"."""
         self.frozen, self.crashing = set(), set()
+        self.started_at = {}
         self.most_storage_pods_down = 0
         self._serial = itertools.count()
         for n in range(3):
@@ -248,7 +250,16 @@ class World:
         else:
             container = pod["spec"]["containers"][0]
             state = {"name": container["name"], "image": container["image"]} | self._process(pod, container)
+            state.setdefault(
+                "state",
+                {
+                    "running": {
+                        "startedAt": self.started_at.get(pod["metadata"]["name"], pod["metadata"]["creationTimestamp"])
+                    }
+                },
+            )
             ready = {"type": "Ready", "status": str(bool(state.get("ready")))}
+            ready |= {"lastTransitionTime": LONG_AGO} if state.get("ready") else {}
             after = pod | {
                 "status": pod["status"] | {"phase": "Running", "containerStatuses": [state], "conditions": [ready]}
             }

@@ -104,6 +104,7 @@ async def read_metadata(ip: str) -> Metadata:
             writable={PurePosixPath(path).name: nodes.pop(path).modified for path in writable if path in nodes},
             read_only=frozenset(_children(client, znodes.READ_ONLY)),
             under_replicated=any(_leaves(client, znodes.UNDER_REPLICATED, "[0-9a-f]{4}", r"urL\d+")),
+            has_auditor=bool(client.exists(znodes.AUDITOR)),
             nodes=nodes,
         )
 

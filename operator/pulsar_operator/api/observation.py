@@ -41,6 +41,7 @@ class Metadata:
     """Each writable bookie, with the transaction id of its registration."""
     read_only: frozenset[str] = frozenset()
     under_replicated: bool = False
+    has_auditor: bool = False
     nodes: dict[str, Node] = field(default_factory=dict)
     """The znodes that the operator keeps up to date, by path."""
 

@@ -65,7 +65,13 @@ class Pod:
 
     def seconds_unready(self, now: datetime) -> float:
         since = self.condition("Ready").get("lastTransitionTime") or self.raw["metadata"]["creationTimestamp"]
-        return 0 if self.ready else (now - datetime.fromisoformat(since)).total_seconds()
+        return 0 if self.ready else _seconds_since(since, now)
+
+    def seconds_ready(self, now: datetime) -> float:
+        return _seconds_since(self.condition("Ready").get("lastTransitionTime"), now) if self.ready else 0
+
+    def seconds_running(self, now: datetime) -> float:
+        return _seconds_since(self.main_container.get("state", {}).get("running", {}).get("startedAt"), now)
 
     @property
     def containers(self) -> list[Object]:
@@ -93,6 +99,10 @@ class Pod:
             return None
         match = re.fullmatch(r"pulsar-operator (\w+) (\S+): (.*)", last_exit(self.main_container).get("message", ""))
         return Report(*match.groups()) if match else None
+
+
+def _seconds_since(time: str | None, now: datetime) -> float:
+    return (now - datetime.fromisoformat(time)).total_seconds() if time else 0
 
 
 def last_exit(container: Object) -> Object:

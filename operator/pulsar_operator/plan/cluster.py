@@ -15,6 +15,7 @@ from pulsar_operator.plan.children import contains, ensure, live_twin, prune
 from pulsar_operator.plan.claims import claims_of, storage_of, unmet_volume_changes
 from pulsar_operator.plan.credentials import Credentials, credentials_for, secrets, store_keys
 from pulsar_operator.plan.roll import roll_storage
+from pulsar_operator.plan.startups import restart_hung
 from pulsar_operator.plan.stateless import (
     old_broker_deployments,
     roll_auto_recovery,
@@ -98,6 +99,7 @@ def _converge(seen: Observation, spec: ClusterSpec) -> Plan:
         plan.actions += bookies.offer_identities(seen, record)
         plan.actions += bookies.retire(seen, record, trusted)
         plan.actions += metadata.write_settings(cluster, trusted)
+        plan.actions += restart_hung(seen, trusted)
 
     storage = roll_storage(seen, cluster, stateful_sets)
     recovery = roll_auto_recovery(seen, workloads[Component.AUTO_RECOVERY].controller, storage)

@@ -12,6 +12,7 @@ from pulsar_operator.api.fields import Object
 from pulsar_operator.api.names import Component
 from pulsar_operator.api.observation import Metadata, Node, Observation
 from pulsar_operator.api.record import BookieIdentity
+from pulsar_operator.plan.startups import may_be_reading_racks
 from pulsar_operator.render.blueprint import Blueprint
 from pulsar_operator.render.conf import RECOVERY_DELAY_KEY, conf_keys
 
@@ -97,8 +98,10 @@ def write_racks(seen: Observation, cluster: Blueprint, metadata: Metadata) -> It
     racks = _with_racks(seen, cluster, stored)
     if not node:
         yield CreateNodes({znodes.RACKS: _json(racks)})
+        return
     # A broker can put a bookie that registers into the default rack, until the racks are written again.
-    elif racks != stored or node.modified < max(metadata.writable.values(), default=0):
+    may_be_forgotten = node.modified < max(metadata.writable.values(), default=0)
+    if racks != stored or (may_be_forgotten and not may_be_reading_racks(seen)):
         yield SetNode(znodes.RACKS, _json(racks), node.version)
 
 
