@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -77,6 +78,12 @@ class Cluster:
 
     def exec(self, pod, *command):
         return self.kubectl("exec", pod, "--", *command)
+
+    def jcmd(self, component, command):
+        return self.exec(self.pod(component), "bash", "-c", f"jcmd $(pgrep java) {command}")
+
+    def ledgers(self):
+        return [text for path, text in self.znodes("/ledgers").items() if re.search(r"/L\d+$", path)]
 
     def znodes(self, root="/"):
         """Every znode under `root`, as text."""

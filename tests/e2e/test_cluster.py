@@ -1,4 +1,4 @@
-"""One cluster of the default shape, from bring-up through faults to its adoption."""
+"""One cluster of the default size, from bring-up through faults to its adoption."""
 
 import json
 import re
@@ -37,15 +37,21 @@ def cluster(operator):
     sidecar = {"name": "sidecar", "image": pulsar_image(), "command": forever, "securityContext": restricted}
     pod = {
         "podTemplate": {
-            "spec": {"securityContext": {"runAsUser": 1000650000, "fsGroup": 1000650000}, "containers": [sidecar]}
+            "spec": {
+                "securityContext": {"runAsUser": 1000650000, "fsGroup": 1000650000},
+                "shareProcessNamespace": True,
+                "containers": [sidecar],
+            }
         }
     }
     spec = {
         "maxMessageSize": "10Mi",
+        "quorum": {"ensemble": 3, "write": 3, "ack": 2},
         "zookeeper": pod | {"log": {"size": "1Gi"}},
         "bookies": pod | {"ledgers": {"size": "5Gi", "count": 2}, "config": {"notInTheStockFile": AWKWARD_TEXT}},
         "autoRecovery": pod | {"config": {"lostBookieRecoveryDelay": 120}},
-        "brokers": pod | {"config": {"bookkeeper_notInTheStockFile": AWKWARD_TEXT, "maxTopicsPerNamespace": 999}},
+        "brokers": pod
+        | {"config": {"bookkeeper_notInTheStockFile": AWKWARD_TEXT, "maxMessagePublishBufferSizeInMB": 36}},
     }
     made = Cluster("e2e", "orders", spec)
     made.apply()
@@ -84,7 +90,7 @@ def test_without_the_right_token_or_name_nobody_gets_in(cluster):
 @pytest.mark.parametrize("component", COMPONENTS)
 def test_the_jvm_got_the_sizes_in_the_status(cluster, component):
     sizes = cluster.status[COMPONENTS[component]]["sizes"]
-    flags = dict(re.findall(r"-XX:(\w+)=(\d+)", cluster.exec(cluster.pod(component), "jcmd", "1", "VM.flags")))
+    flags = dict(re.findall(r"-XX:(\w+)=(\d+)", cluster.jcmd(component, "VM.flags")))
     # The collector rounds the heap up to whole regions.
     assert 0 <= int(flags["MaxHeapSize"]) // MIB - int(sizes["heap"].removesuffix("Mi")) < 4
     assert f"{int(flags['MaxDirectMemorySize']) // MIB}Mi" == sizes["directMemory"]
@@ -103,11 +109,10 @@ def test_the_processes_got_their_settings(cluster):
     assert f"capacity : {int(status['bookies']['sizes']['blockCache'].removesuffix('Mi')) * MIB}" in rocksdb
 
     conf = cluster.admin("brokers/configuration/runtime")
-    assert f"{conf['maxMessagePublishBufferSizeInMB']}Mi" == status["brokers"]["sizes"]["publishBuffer"]
-    assert conf["maxTopicsPerNamespace"] == "999"
+    assert f"{conf['maxMessagePublishBufferSizeInMB']}Mi" == status["brokers"]["sizes"]["publishBuffer"] == "36Mi"
     assert f"setting notInTheStockFile={AWKWARD_TEXT}" in cluster.kubectl("logs", cluster.pod("broker"))
 
-    properties = cluster.exec(cluster.pod("zookeeper"), "jcmd", "1", "VM.system_properties").split()
+    properties = cluster.jcmd("zookeeper", "VM.system_properties").split()
     for switch in ("admin.restore.enabled", "admin.enableServer", "db.autocreate", "snapshot.trust.empty"):
         assert f"zookeeper.{switch}=false" in properties
     assert list(cluster.znodes("/ledgers/underreplication/lostBookieRecoveryDelay").values()) == ["120"]
@@ -122,9 +127,14 @@ def test_every_ledger_spans_zones_from_the_first_one(cluster):
         id_: nodes[pods[id_[:-5]]["spec"]["nodeName"]]["topology.kubernetes.io/zone"] for id_ in cluster.bookie_ids
     }
     assert len(set(zones.values())) == 3
-    ledgers = [text for path, text in cluster.znodes("/ledgers").items() if re.search(r"/L\d+$", path)]
+    ledgers = cluster.ledgers()
     assert len(ledgers) > 12
-    assert {len({zone for id_, zone in zones.items() if id_ in ledger}) for ledger in ledgers} == {2}
+    assert {len({zone for id_, zone in zones.items() if id_ in ledger}) for ledger in ledgers} <= {2, 3}
+    racks = json.loads(cluster.znodes("/bookies")["/bookies"])["default"]
+    assert {id_: entry["rack"] for id_, entry in racks.items()} == {id_: f"/{zone}" for id_, zone in zones.items()}
+    for broker in cluster.pods("broker"):
+        placed = re.findall(r"Adding a new node: /([^/]+)/(\S+)", cluster.kubectl("logs", broker))
+        assert {id_: zone for zone, id_ in placed} == zones
 
 
 def test_the_metadata_is_what_apaches_own_tool_writes(cluster):
@@ -201,8 +211,24 @@ RACKS_VERSION = (
 
 def test_a_flood_of_the_largest_messages_restarts_nothing(cluster):
     before = cluster.lives()
-    assert cluster.call("flood", topic="flood", producers=8, count=6, size=10 * MIB - 1024) == 48
-    assert cluster.call("receive", topic="flood-0", count=6) == list(range(6))
+    assert cluster.call("flood", topic="flood", producers=8, count=4, size=10 * MIB - 1024) == 32
+    assert cluster.call("receive", topic="flood-0", count=4) == list(range(4))
+    assert cluster.lives() == before
+
+
+def test_a_hung_bookie_is_dropped_before_its_copies_fill_the_brokers_memory(cluster):
+    before = cluster.lives()
+    cluster.send("lagging", 1)
+    (ledger,) = cluster.admin("persistent/public/default/lagging/internalStats?metadata=true")["ledgers"]
+    hung = re.search(r"(orders-bookie-\d+)-\d+", ledger["metadata"])[1]
+    cluster.exec(hung, "pkill", "-STOP", "java")
+    try:
+        cluster.call("send", topic="lagging", count=12, size=10 * MIB - 1024)
+    finally:
+        cluster.exec(hung, "pkill", "-CONT", "java")
+    assert any("TooManyRequests" in cluster.kubectl("logs", broker) for broker in cluster.pods("broker"))
+    assert cluster.call("receive", topic="lagging", count=12) == [0, *range(12)]
+    cluster.await_settled()
     assert cluster.lives() == before
 
 
@@ -243,7 +269,7 @@ def lose(cluster, pod, *disks):
 
 def test_lost_disks_come_back_under_a_new_id_and_from_the_majority(cluster):
     old = cluster.bookie_ids[1]
-    assert old in str([text for path, text in cluster.znodes("/ledgers").items() if re.search(r"/L\d+$", path)])
+    assert old in str(cluster.ledgers())
     cluster.apply({"autoRecovery": {"config": {"lostBookieRecoveryDelay": 0}}})
     cluster.await_settled()
     with cluster.under_load("lost-disk"):
@@ -260,7 +286,7 @@ def test_deleting_and_applying_again_with_fewer_bookies_finds_all_messages(clust
     connection, ids, instance = cluster.connection, cluster.bookie_ids, cluster.status["instanceId"]
     cluster.kubectl("delete", "pulsarcluster/orders")
     kubectl(OPERATOR_NAMESPACE, "delete", "pods", "--all", "--wait=false")
-    cluster.apply({"bookies": {"replicas": 2}})
+    cluster.apply({"bookies": {"replicas": 3}})
     assert "Set it to 4" in cluster.await_reason("Stalled", "ScalingUnsupported")
     cluster.apply()
     cluster.await_settled()

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pulsar_operator.api.cluster import ClusterSpec
+from pulsar_operator.api.cluster import ClusterSpec, Quorum
 from pulsar_operator.api.errors import Refusal
 from pulsar_operator.api.names import Component
 from pulsar_operator.sizing.bookie import Storage
@@ -26,7 +26,9 @@ def spec_of(memory, cpu=None, brokers=3, **configs):
 
 
 def sized(memory, message=5 * MIB, storage=ROOMY, **options):
-    return size_cluster(spec_of(dict.fromkeys(TIERS, memory), **options), message, storage)
+    return size_cluster(
+        spec_of(dict.fromkeys(TIERS, memory), **options), Quorum(ensemble=2, write=2, ack=2), message, storage
+    )
 
 
 @given(
@@ -35,11 +37,12 @@ def sized(memory, message=5 * MIB, storage=ROOMY, **options):
     storage=st.builds(Storage, st.integers(1, 4), st.just(500_000), st.integers(1, 8), st.just(500_000)),
     cpu=st.none() | st.integers(1, 64),
     brokers=st.integers(0, 50),
+    ack=st.integers(2, 3),
     write_cache=st.none() | st.integers(9000, 20000),
     entry_cache=st.none() | st.integers(0, 4000),
 )
 def test_the_parts_always_fit_and_a_refusal_names_the_smallest_limit_that_works(
-    memory, message, storage, cpu, brokers, write_cache, entry_cache
+    memory, message, storage, cpu, brokers, ack, write_cache, entry_cache
 ):
     configs = {"bookies": {"dbStorage_writeCacheMaxSizeMb": write_cache}}
     options = {"cpu": cpu, "brokers": brokers}
@@ -47,7 +50,7 @@ def test_the_parts_always_fit_and_a_refusal_names_the_smallest_limit_that_works(
     def attempt(limits):
         spec = spec_of(limits, **options, **configs).model_dump(by_alias=True)
         spec["brokers"]["config"] = {"managedLedgerCacheSizeMB": entry_cache}
-        return size_cluster(ClusterSpec.model_validate(spec), message, storage)
+        return size_cluster(ClusterSpec.model_validate(spec), Quorum(ensemble=3, write=3, ack=ack), message, storage)
 
     for _ in range(len(TIERS) + 1):
         try:
@@ -79,10 +82,9 @@ def test_the_parts_always_fit_and_a_refusal_names_the_smallest_limit_that_works(
     assert bookie.connections >= brokers + 2
     assert bookie.write_cache_mib / storage.ledger_disks / 2 >= 2 * entry
     assert bookie.journal_memory_mib // storage.journals >= entry, "0 would mean no limit at all"
-    assert (
-        broker.publish_buffer_mib + broker.entry_cache_mib + broker.reads_in_flight_mib
-        <= broker.direct_memory_mib * 2 / 3
-    )
+    counted = broker.publish_buffer_mib + broker.entry_cache_mib + broker.reads_in_flight_mib
+    assert counted + 2 * broker.bookie_lag_mib <= broker.direct_memory_mib * 3 / 4
+    assert (broker.bookie_lag_mib > broker.publish_buffer_mib) == (ack < 3)
     assert min(broker.publish_buffer_mib, broker.reads_in_flight_mib) >= 2 * entry
     assert sizes.auto_recovery.direct_memory_mib >= 2 * entry * sizes.auto_recovery.entries_in_flight
 

@@ -5,7 +5,7 @@ from typing import Literal, Self
 
 from pydantic import ValidationError
 
-from pulsar_operator.api.cluster import Quorum
+from pulsar_operator.api.cluster import ClusterSpec, Quorum
 from pulsar_operator.api.errors import Refusal, explain, name_taken
 from pulsar_operator.api.fields import Model, Object
 from pulsar_operator.api.names import FIRST_BOOKIE_PORT, is_ours, ordinal_of
@@ -72,6 +72,9 @@ class Record(Model):
                 "it is rebuilt from the volumes",
                 "RecordUnreadable",
             ) from None
+
+    def quorum_for(self, spec: ClusterSpec) -> Quorum:
+        return spec.quorum or self.default_quorum
 
     def but(self, **changes: object) -> Self:
         return self.model_copy(update=changes)

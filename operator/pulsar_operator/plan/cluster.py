@@ -59,7 +59,8 @@ def _blueprint(seen: Observation, spec: ClusterSpec) -> tuple[Blueprint, Credent
     if trusted := identity.trusted_metadata(seen, record):
         record = bookies.with_bookies(seen, record, trusted, spec.bookies.replicas)
     record = identity.with_message_size(seen, record)
-    sizes = size_cluster(spec, max(record.largest_message_size, spec.max_message_bytes), storage_of(spec, claims))
+    largest_message = max(record.largest_message_size, spec.max_message_bytes)
+    sizes = size_cluster(spec, record.quorum_for(spec), largest_message, storage_of(spec, claims))
     credentials = credentials_for(seen, spec.security, record)
     uid = seen.resource["metadata"]["uid"]
     return Blueprint(seen.names, uid, seen.environment, spec, record, sizes, credentials.trust), credentials

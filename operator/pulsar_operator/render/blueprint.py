@@ -63,7 +63,7 @@ class Blueprint:
 
     @property
     def quorum(self) -> Quorum:
-        return self.spec.quorum or self.record.default_quorum
+        return self.record.quorum_for(self.spec)
 
     @property
     def endpoints(self) -> tuple[Endpoint, Endpoint]:

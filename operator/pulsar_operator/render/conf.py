@@ -13,6 +13,7 @@ from pulsar_operator.api.names import (
 from pulsar_operator.api.record import Record
 from pulsar_operator.pki import tokens
 from pulsar_operator.render.blueprint import Blueprint
+from pulsar_operator.sizing.broker import ENTRY_CACHE, PUBLISH_BUFFER, READS_IN_FLIGHT
 from pulsar_operator.sizing.budget import RECEIVE_BUFFER_BYTES, clamp
 from pulsar_operator.sizing.cluster import CHANNELS_KEY
 
@@ -156,6 +157,18 @@ def _broker_authentication(cluster: Blueprint) -> Keys:
     }
 
 
+def _bookie_lag(cluster: Blueprint) -> Keys:
+    lag = cluster.sizes.broker.bookie_lag_mib * MIB
+    if not lag:
+        return {}
+    return {
+        "bookkeeper_clientWriteBufferHighWaterMark": lag,
+        "bookkeeper_clientWriteBufferLowWaterMark": lag // 2,
+        # Any wait would hold up a thread that other topics share.
+        "bookkeeper_waitTimeoutOnBackpressureMs": 0,
+    }
+
+
 def _broker(cluster: Blueprint) -> Keys:
     sizes, quorum = cluster.sizes.broker, cluster.quorum
     return {
@@ -169,13 +182,14 @@ def _broker(cluster: Blueprint) -> Keys:
         "maxMessageSize": cluster.spec.max_message_bytes,
         "bookkeeper_nettyMaxFrameSizeBytes": cluster.sizes.frame.bytes,
         CHANNELS_KEY: cluster.sizes.channels_per_bookie,
-        "maxMessagePublishBufferSizeInMB": sizes.publish_buffer_mib,
-        "managedLedgerCacheSizeMB": sizes.entry_cache_mib,
-        "managedLedgerMaxReadsInFlightSizeInMB": sizes.reads_in_flight_mib,
+        PUBLISH_BUFFER: sizes.publish_buffer_mib,
+        ENTRY_CACHE: sizes.entry_cache_mib,
+        READS_IN_FLIGHT: sizes.reads_in_flight_mib,
         "numIOThreads": sizes.io_threads,
         "defaultNumberOfNamespaceBundles": 16,
         # A pod's own NIC reports no speed, or a wrong one.
         "loadBalancerOverrideBrokerNicSpeedGbps": 10,
+        **_bookie_lag(cluster),
         **_broker_listeners(cluster),
         **_broker_authentication(cluster),
     }

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from pulsar_operator.api.cluster import ClusterSpec
+from pulsar_operator.api.cluster import ClusterSpec, Quorum
 from pulsar_operator.api.fields import MIB
 from pulsar_operator.api.names import Component
 from pulsar_operator.sizing.bookie import BookieSizes, Storage, size_bookie
@@ -53,7 +53,7 @@ def size_auto_recovery(budget: Budget, frame: Frame) -> RecoverySizes | None:
     return RecoverySizes(budget.cores, budget.memory - native - direct, direct, native, entries)
 
 
-def size_cluster(spec: ClusterSpec, largest_message_bytes: int, storage: Storage) -> ClusterSizes:
+def size_cluster(spec: ClusterSpec, quorum: Quorum, largest_message_bytes: int, storage: Storage) -> ClusterSizes:
     frame = Frame(largest_message_bytes)
     messages = f"messages of {largest_message_bytes / MIB:.3g}Mi (the highest maxMessageSize so far)"
     brokers = Budget.of(Component.BROKER, spec.brokers)
@@ -76,5 +76,5 @@ def size_cluster(spec: ClusterSpec, largest_message_bytes: int, storage: Storage
             lambda budget: size_auto_recovery(budget, frame),
             messages,
         ),
-        fit(brokers, lambda budget: size_broker(budget, frame), messages),
+        fit(brokers, lambda budget: size_broker(budget, frame, quorum), messages),
     )
