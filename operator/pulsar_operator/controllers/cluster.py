@@ -13,6 +13,7 @@ from pulsar_operator.api.status import ClusterStatus
 from pulsar_operator.controllers.act import act, announce
 from pulsar_operator.controllers.checks import Checks
 from pulsar_operator.controllers.observe import observe
+from pulsar_operator.controllers.warnings import Warnings
 from pulsar_operator.kube.client import ApiError, Kube
 from pulsar_operator.plan.cluster import plan_cluster
 from pulsar_operator.plan.status import status_after, transitions
@@ -43,6 +44,7 @@ class Memory:
 class ClusterController:
     def __init__(self, kube: Kube, pulsar: Pulsar, environment: Environment, wake: Callable[[Key], None]) -> None:
         self._kube, self._pulsar, self._environment, self._wake = kube, pulsar, environment, wake
+        self._warnings = Warnings(kube)
         self._memories: dict[Key, Memory] = {}
 
     async def reconcile(self, key: Key) -> float | None:
@@ -53,7 +55,7 @@ class ClusterController:
                 forgotten.checks.forget_unasked()
             return None
         memory = self._memories.setdefault(key, Memory(Checks(partial(self._wake, key))))
-        seen = await observe(kube, self._pulsar, memory.checks, self._environment, resource)
+        seen = await observe(kube, self._pulsar, self._warnings, memory.checks, self._environment, resource)
         seen.applied = memory.applied = {
             child: r for child, r in memory.applied.items() if child[1] in seen.objects[child[0]]
         }

@@ -15,6 +15,7 @@ from pulsar_operator.api.names import CLUSTER_LABEL, Component, Environment
 from pulsar_operator.api.observation import CLAIM, OBSERVED_KINDS, Metadata, Observation, Verdict
 from pulsar_operator.api.record import Record
 from pulsar_operator.controllers.checks import Checks
+from pulsar_operator.controllers.warnings import Warnings
 from pulsar_operator.kube.client import Kube
 from pulsar_operator.plan.claims import claims_of
 from pulsar_operator.plan.identity import trusted_metadata
@@ -22,13 +23,6 @@ from pulsar_operator.plan.storage_health import writable_bookies
 
 log = logging.getLogger(__name__)
 ZONE_LABEL = "topology.kubernetes.io/zone"
-_TELLING_WARNINGS = (
-    "FailedCreate",
-    "ProvisioningFailed",
-    "FailedMount",
-    "FailedAttachVolume",
-    "FailedCreatePodSandBox",
-)
 
 
 def _by_name(objects: list[Object]) -> dict[str, Object]:
@@ -38,14 +32,17 @@ def _by_name(objects: list[Object]) -> dict[str, Object]:
 async def _kept_objects(kube: Kube, seen: Observation) -> None:
     """What outlives the resource is also looked for without its labels, before anything is made in its place."""
     names = seen.names
-    if not any(claim.may_hold_data for claim in claims_of(seen)) or names.record not in seen.objects["ConfigMap"]:
+    volumes = (volume for pod in seen.objects["Pod"].values() for volume in pod["spec"].get("volumes", []))
+    mounted = {volume["persistentVolumeClaim"]["claimName"] for volume in volumes if "persistentVolumeClaim" in volume}
+    is_running = seen.objects["StatefulSet"] and names.record in seen.objects["ConfigMap"]
+    if not is_running or not mounted <= seen.objects[CLAIM].keys():
         seen.objects[CLAIM] = _by_name(await kube.list(CLAIM, names.namespace))
     for kind, name in (("ConfigMap", names.record), ("Secret", names.keys_secret)):
         if name not in seen.objects[kind] and (found := await kube.get(kind, names.namespace, name)):
             seen.objects[kind][name] = found
 
 
-async def _surroundings(kube: Kube, seen: Observation) -> None:
+async def _surroundings(kube: Kube, warnings: Warnings, seen: Observation) -> None:
     namespace = seen.names.namespace
     nodes = list({pod.node for pod in seen.pods(Component.BOOKIE) if pod.node})
     for name, node in zip(nodes, await asyncio.gather(*(kube.get("Node", None, name) for name in nodes)), strict=True):
@@ -60,10 +57,7 @@ async def _surroundings(kube: Kube, seen: Observation) -> None:
     pending = any(pod.get("status", {}).get("phase") == "Pending" for pod in seen.objects["Pod"].values())
     stateful_sets = seen.objects["StatefulSet"].values()
     if pending or any(live.get("status", {}).get("replicas", 0) < live["spec"]["replicas"] for live in stateful_sets):
-        events = await kube.list("Event", namespace, fieldSelector="type=Warning")
-        for event in sorted(events, key=lambda event: event.get("lastTimestamp") or ""):
-            if event.get("reason") in _TELLING_WARNINGS:
-                seen.warnings[event["involvedObject"].get("uid")] = event
+        seen.warnings = await warnings.of(namespace)
 
 
 def leader_ip(seen: Observation) -> str | None:
@@ -121,7 +115,7 @@ def _check_storage(
 
 
 async def observe(
-    kube: Kube, pulsar: Pulsar, checks: Checks, environment: Environment, resource: Object
+    kube: Kube, pulsar: Pulsar, warnings: Warnings, checks: Checks, environment: Environment, resource: Object
 ) -> Observation:
     meta = resource["metadata"]
     selector = f"{CLUSTER_LABEL}={meta['name']}"
@@ -131,7 +125,7 @@ async def observe(
     objects = dict(zip(OBSERVED_KINDS, map(_by_name, lists), strict=True))
     seen = Observation(resource, environment, datetime.now(UTC), objects)
     await _kept_objects(kube, seen)
-    await asyncio.gather(_surroundings(kube, seen), _zookeeper(pulsar, seen))
+    await asyncio.gather(_surroundings(kube, warnings, seen), _zookeeper(pulsar, seen))
     # The plan reports a record that cannot be read.
     with suppress(Refusal):
         record, leader = seen.stored_record(), leader_ip(seen)

@@ -34,8 +34,8 @@ class Settings:
 
 
 class Operator:
-    def __init__(self, kube: Kube, settings: Settings) -> None:
-        self._kube, self._settings = kube, settings
+    def __init__(self, kube: Kube, lease_kube: Kube, settings: Settings) -> None:
+        self._kube, self._lease_kube, self._settings = kube, lease_kube, settings
         self.is_ready = False
 
     async def _clusters(self) -> list[Key]:
@@ -90,7 +90,7 @@ class Operator:
     async def run(self) -> None:
         environment = await self._environment()
         self.is_ready = True
-        lease = Lease(self._kube, self._settings.namespace, f"{socket.gethostname()}-{uuid.uuid4().hex[:8]}")
+        lease = Lease(self._lease_kube, self._settings.namespace, f"{socket.gethostname()}-{uuid.uuid4().hex[:8]}")
         try:
             while True:
                 await lease.acquire()
@@ -110,7 +110,8 @@ async def serve(settings: Settings) -> None:
     for stop in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(stop, task.cancel)
     with suppress(asyncio.CancelledError):
-        async with connected() as kube:
-            operator = Operator(kube, settings)
+        # The Lease has connections of its own, so that its renewal never queues behind busy passes.
+        async with connected() as kube, connected() as lease_kube:
+            operator = Operator(kube, lease_kube, settings)
             async with health.serving(settings.port, lambda: operator.is_ready):
                 await operator.run()
