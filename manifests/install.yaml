@@ -1158,7 +1158,7 @@ spec:
                 description: The quorum of new ledgers.
               largestMessageSize:
                 type: integer
-                description: The highest `maxMessageSize` that a broker has had, in bytes. Frame limits follow it, so that stored messages stay readable.
+                description: The largest message that could have been stored, in bytes. Frame limits never go below it.
               zookeeper:
                 properties:
                   replicas:

@@ -142,7 +142,14 @@ def test_the_metadata_is_what_apaches_own_tool_writes(cluster):
     store = f"zk:{cluster.exec(broker, 'printenv', 'ZOOKEEPER_SERVERS').strip()}/reference"
     cluster.exec(
         broker,
-        *("env", "PULSAR_MEM=-Xmx128m", "bin/pulsar", "initialize-cluster-metadata", "--cluster=orders"),
+        *(
+            "env",
+            "PULSAR_MEM=-Xmx128m",
+            "PULSAR_EXTRA_OPTS=-Djava.net.preferIPv4Stack=false",
+            "bin/pulsar",
+            "initialize-cluster-metadata",
+            "--cluster=orders",
+        ),
         *(
             f"--metadata-store={store}",
             f"--configuration-metadata-store={store}",

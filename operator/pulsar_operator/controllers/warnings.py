@@ -2,18 +2,21 @@
 
 import asyncio
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from pulsar_operator.api.fields import Object
-from pulsar_operator.kube.client import Kube
+from pulsar_operator.kube.client import ApiError, Kube
 
 FRESH_SECONDS = 5
+KEEP_SECONDS = 120
 _TELLING = ("FailedCreate", "ProvisioningFailed", "FailedMount", "FailedAttachVolume", "FailedCreatePodSandBox")
 
 
 @dataclass
 class _Listing:
-    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+    reading: asyncio.Task[None] | None = None
+    asked: float = 0
     expires: float = 0
     by_uid: dict[str, Object] = field(default_factory=dict)
 
@@ -36,12 +39,17 @@ class Warnings:
 
     async def of(self, namespace: str) -> dict[str, Object]:
         now = time.monotonic()
-        self._listings = {
-            name: kept for name, kept in self._listings.items() if kept.expires > now or kept.lock.locked()
-        }
+        self._listings = {name: kept for name, kept in self._listings.items() if now < kept.asked + KEEP_SECONDS}
         listing = self._listings.setdefault(namespace, _Listing())
-        async with listing.lock:
-            if listing.expires <= now:
-                listing.by_uid = _newest(await self._kube.list("Event", namespace, fieldSelector="type=Warning"))
-                listing.expires = time.monotonic() + FRESH_SECONDS
+        listing.asked = now
+        # Only the first pass waits for a listing; later ones take the last while the next is read.
+        if now >= listing.expires and (not listing.reading or listing.reading.done()):
+            listing.reading = asyncio.create_task(self._read(namespace, listing))
+        if not listing.expires and listing.reading:
+            await asyncio.shield(listing.reading)
         return listing.by_uid
+
+    async def _read(self, namespace: str, listing: _Listing) -> None:
+        with suppress(ApiError):
+            listing.by_uid = _newest(await self._kube.list("Event", namespace, fieldSelector="type=Warning"))
+        listing.expires = time.monotonic() + FRESH_SECONDS

@@ -7,7 +7,7 @@ from pulsar_operator.api.names import Component
 from pulsar_operator.api.observation import Metadata, Observation
 from pulsar_operator.api.pods import Pod
 
-# Auto-recovery opens its port before it reads the racks.
+# The auditor reads the racks again after its pod has turned Ready.
 SETTLING_SECONDS = 30
 HUNG_SECONDS = 300
 

@@ -35,7 +35,7 @@ def main() -> None:
             "advertisedAddress": host,
             # The second one serves `kubectl port-forward`.
             "advertisedListeners": f"internal:{listener.format(host)},localhost:{listener.format('localhost')}",
-            "bindAddress": "::" if uses_ipv6() else "0.0.0.0",
+            "bindAddress": "[::]" if uses_ipv6() else "0.0.0.0",
         },
     )
     # A broker that finds its cluster missing from a namespace's list deletes the topics there.

@@ -61,7 +61,7 @@ def _bookkeeper(cluster: Blueprint) -> Keys:
         "nettyMaxFrameSizeBytes": cluster.sizes.frame.bytes,
         "useV2WireProtocol": True,
         "allocatorExitOnOutOfMemory": True,
-        "prometheusStatsHttpPort": HTTP_PORT,
+        "httpServerEnabled": True,
         "httpServerPort": HTTP_PORT,
     }
 
@@ -70,7 +70,6 @@ def _bookie(cluster: Blueprint) -> Keys:
     sizes, storage = cluster.sizes.bookie, cluster.sizes.storage
     log_bytes = clamp(storage.ledger_mib // 64, 16, 1024) * MIB
     return _bookkeeper(cluster) | {
-        "httpServerEnabled": True,
         "autoRecoveryDaemonEnabled": False,
         "ledgerStorageClass": "org.apache.bookkeeper.bookie.storage.ldb.DbLedgerStorage",
         "journalSyncData": True,
@@ -109,7 +108,6 @@ def _bookie(cluster: Blueprint) -> Keys:
 def _auto_recovery(cluster: Blueprint) -> Keys:
     sizes = cluster.sizes.auto_recovery
     return _bookkeeper(cluster) | {
-        "httpServerEnabled": False,
         RECOVERY_DELAY_KEY: 300,
         "replicationRateByBytes": 32 * MIB,
         "rereplicationEntryBatchSize": sizes.entries_in_flight,

@@ -49,7 +49,7 @@ def _probes(cluster: Blueprint, component: Component) -> Object:
     checks: dict[Component, Object] = {
         Component.ZOOKEEPER: {"exec": {"command": ["bash", "-c", _IN_QUORUM]}},
         Component.BOOKIE: {"httpGet": {"path": "/api/v1/bookie/is_ready", "port": HTTP_PORT}},
-        Component.AUTO_RECOVERY: {"tcpSocket": {"port": HTTP_PORT}},
+        Component.AUTO_RECOVERY: {"httpGet": {"path": "/heartbeat", "port": HTTP_PORT}},
         Component.BROKER: {"httpGet": {"path": "/status.html", "port": web.port, "scheme": web.scheme.upper()}},
     }
     check = checks[component] | {"timeoutSeconds": 5}
