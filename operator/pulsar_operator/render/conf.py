@@ -114,6 +114,8 @@ def _auto_recovery(cluster: Blueprint) -> Keys:
         "inFlightReadEntryNumInLedgerChecker": sizes.entries_in_flight,
         "auditorMaxNumberOfConcurrentOpenLedgerOperations": 50,
         "allocatorPoolingConcurrency": 2,
+        # The worker pauses this long for every open ledger that it defers, and each topic has one.
+        "rwRereplicateBackoffMs": 250,
         "readEntryTimeoutSec": 30,
         "addEntryTimeoutSec": 30,
         "reppDnsResolverClass": "org.apache.pulsar.zookeeper.ZkBookieRackAffinityMapping",
