@@ -27,12 +27,6 @@ def all_observed() -> bool:
     return all(cluster["status"]["observedGeneration"] > 0 for cluster in get(NAMESPACE, "pulsarclusters")["items"])
 
 
-def is_quiet() -> bool:
-    before = total(operator_metrics(), WRITES)
-    time.sleep(15)
-    return total(operator_metrics(), WRITES) == before
-
-
 def seconds_to_react(name: str) -> float:
     start = time.monotonic()
     kubectl(NAMESPACE, "scale", f"pulsarcluster/{name}", "--replicas=2")
@@ -54,7 +48,7 @@ def main(clusters: int) -> None:
         kubectl(NAMESPACE, "create", "--filename=-", stdin=manifests)
         until(all_observed, "every cluster to have its children", 900, pause=3)
         click.echo(f"children of {clusters} clusters created in {time.monotonic() - start:.0f} s")
-        until(is_quiet, "the writes to end", 900)
+        time.sleep(IDLE_SECONDS)
 
         before = operator_metrics()
         time.sleep(IDLE_SECONDS)

@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 
 
 class Lease:
-    def __init__(self, kube: Kube, namespace: str, holder: str, seconds: int = 15) -> None:
+    def __init__(self, kube: Kube, namespace: str, holder: str, seconds: int = 30) -> None:
         self._kube, self._namespace, self._holder, self._seconds = kube, namespace, holder, seconds
         self._version: str | None = None
         self._version_since = 0.0
@@ -50,14 +50,14 @@ class Lease:
                     return
             except ApiError as error:
                 log.log(logging.DEBUG if error.status == 409 else logging.WARNING, "cannot take the Lease: %s", error)
-            await asyncio.sleep(self._seconds / 8)
+            await asyncio.sleep(self._seconds / 15)
 
     async def hold(self) -> None:
         """Returns when the Lease can no longer be counted on."""
         with suppress(TimeoutError):
             while True:
                 async with asyncio.timeout(self._deadline - time.monotonic()):
-                    await asyncio.sleep(self._seconds / 5)
+                    await asyncio.sleep(self._seconds / 10)
                     with suppress(ApiError):
                         if not await self._take():
                             return
