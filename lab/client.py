@@ -5,9 +5,9 @@ import json
 from pathlib import Path
 from typing import Any
 
-from lab.kubectl import apply, get, kubectl, pulsar_image
+from lab.kubectl import apply, get, kubectl, pulsar_image, run
 
-PROGRAM = Path(__file__).with_name("client_program.py").read_text()
+PROGRAMS = ("client_program", "traffic_program")
 
 
 def admin_secret(namespace: str, cluster: str) -> dict[str, str]:
@@ -32,10 +32,15 @@ class ClientPod:
         spec = {"containers": [container], "terminationGracePeriodSeconds": 0}
         apply(namespace, {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "client"}, "spec": spec})
         kubectl(namespace, "wait", "--for=condition=Ready", "pod/client", "--timeout=600s")
+        for name in PROGRAMS:
+            source, copy = Path(__file__).with_name(f"{name}.py").read_text(), f"cat > /tmp/lab/{name}.py"
+            kubectl(namespace, "exec", "-i", "client", "--", "sh", "-c", f"mkdir -p /tmp/lab && {copy}", stdin=source)
+
+    def command(self, program: str) -> list[str]:
+        python = ["env", "PYTHONPATH=/tmp", "python3", "-m", f"lab.{program}"]
+        return ["kubectl", "--namespace", self.namespace, "exec", "-i", "client", "--", *python]
 
     def call(self, action: str, connection: dict[str, str], **arguments: Any) -> Any:
         """Run one function of client_program.py. `connection` has the keys of a `<name>-admin` Secret."""
         request = json.dumps({"action": action, "connection": connection, "arguments": arguments})
-        return json.loads(
-            kubectl(self.namespace, "exec", "-i", "client", "--", "python3", "-c", PROGRAM, stdin=request)
-        )
+        return json.loads(run(*self.command("client_program"), stdin=request))

@@ -1002,10 +1002,90 @@ spec:
                     x-kubernetes-preserve-unknown-fields: true
                   replicas:
                     default: 3
-                    description: Brokers. `kubectl scale` sets this field.
+                    description: Brokers. `kubectl scale` and an HPA set this field. Ignored while `autoscale` is in mode `Auto`.
                     maximum: 200
                     minimum: 0
                     type: integer
+                  autoscale:
+                    properties:
+                      min:
+                        description: The fewest brokers.
+                        maximum: 200
+                        minimum: 1
+                        type: integer
+                      max:
+                        description: The most brokers.
+                        maximum: 200
+                        minimum: 1
+                        type: integer
+                      backlogSeconds:
+                        default: 30
+                        description: 'How far consumers may lag: a subscription''s backlog divided by its arrival rate.'
+                        maximum: 86400
+                        minimum: 1
+                        type: integer
+                      schedules:
+                        description: Known peaks.
+                        items:
+                          properties:
+                            cron:
+                              description: When the peak begins, such as `0 12 * * mon-fri`. The brokers start five minutes earlier.
+                              maxLength: 128
+                              type: string
+                              x-kubernetes-validations:
+                              - message: write minute, hour, day, month and weekday, such as 0 12 * * mon-fri; the zone goes into timeZone
+                                rule: self.matches('^\\s*([-*,/#0-9A-Za-z]+\\s+){4}[-*,/#0-9A-Za-z]+\\s*$')
+                            timeZone:
+                              default: UTC
+                              description: Such as `Europe/Berlin`.
+                              maxLength: 64
+                              type: string
+                            duration:
+                              description: How long the peak lasts, such as `90m` or `2h30m`.
+                              maxLength: 32
+                              type: string
+                              x-kubernetes-validations:
+                              - message: write a time from 1m to 31d, in s, m, h or d, such as 90s, 10m or 1h30m
+                                rule: self.matches('^\\s*([0-9]{1,7}([.][0-9]+)? ?[smhdSHD]\\s*)+$')
+                            min:
+                              description: The fewest brokers meanwhile.
+                              maximum: 200
+                              minimum: 1
+                              type: integer
+                          required:
+                          - cron
+                          - duration
+                          - min
+                          type: object
+                        maxItems: 32
+                        type: array
+                      mode:
+                        default: Auto
+                        description: '`Recommend` only reports, and leaves the count to `replicas`.'
+                        enum:
+                        - Auto
+                        - Recommend
+                        type: string
+                      scaleInAfter:
+                        default: 10m
+                        description: How long fewer brokers must have been enough before one is removed.
+                        maxLength: 32
+                        type: string
+                        x-kubernetes-validations:
+                        - message: write a time from 10s to 7d, in s, m, h or d, such as 90s, 10m or 1h30m
+                          rule: self.matches('^\\s*([0-9]{1,7}([.][0-9]+)? ?[smhdSHD]\\s*)+$')
+                    required:
+                    - min
+                    - max
+                    type: object
+                    x-kubernetes-validations:
+                    - fieldPath: .min
+                      message: 'min cannot exceed max: lower min or raise max'
+                      rule: self.min <= self.max
+                    - fieldPath: .schedules
+                      message: 'a schedule''s min cannot exceed max: lower it or raise max'
+                      rule: '!has(self.schedules) || self.schedules.all(schedule, schedule.min <= self.max)'
+                    description: Scale on the backlog that brokers cause.
                 type: object
                 default: {}
                 description: The nodes that clients talk to.
@@ -1250,6 +1330,70 @@ spec:
                 - selector
                 type: object
                 description: Brokers, of all revisions.
+              autoscale:
+                properties:
+                  replicas:
+                    description: The brokers that should run now.
+                    type: integer
+                  recommended:
+                    description: The brokers that the load and the schedules call for, within `min` and `max`.
+                    type: integer
+                  reason:
+                    description: The last decision, as one word.
+                    type: string
+                  message:
+                    description: The last decision, and the figures behind it.
+                    type: string
+                  time:
+                    description: When these figures were taken. The metrics have the current ones.
+                    format: date-time
+                    type: string
+                  cause:
+                    type: string
+                    description: The cause of the worst backlog.
+                  backlogs:
+                    items:
+                      properties:
+                        topic:
+                          description: The topic, or its partition.
+                          type: string
+                        subscription:
+                          description: The subscription's name.
+                          type: string
+                        cause:
+                          description: Why it lags, as one word.
+                          type: string
+                        messages:
+                          description: The backlog, estimated from its entries.
+                          type: integer
+                        seconds:
+                          type: integer
+                          description: The backlog divided by the arrival rate. Absent while nothing arrives or leaves.
+                      required:
+                      - topic
+                      - subscription
+                      - cause
+                      - messages
+                      type: object
+                    type: array
+                    description: The subscriptions that lag most.
+                  demand:
+                    type: integer
+                    description: Messages a second that clients publish and could receive. Each 16 KiB counts as one more.
+                  capacity:
+                    type: integer
+                    description: What one broker was seen to carry at most, in the unit of `demand`.
+                  stuckAt:
+                    type: integer
+                    description: 'Set while added brokers do not help: what all brokers then delivered, in the unit of `demand`.'
+                required:
+                - replicas
+                - recommended
+                - reason
+                - message
+                - time
+                type: object
+                description: The autoscaler's last decision.
             type: object
             default: {}
         x-kubernetes-validations:

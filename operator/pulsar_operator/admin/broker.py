@@ -1,47 +1,86 @@
-"""Asks a broker to publish and read a message, with the credentials that a user gets."""
+"""The brokers' admin API, with the credentials that a user gets."""
 
 import asyncio
 import ssl
 from http import HTTPStatus
+from typing import Self
+from urllib.parse import quote
 
 import aiohttp
 from yarl import URL
 
 from pulsar_operator.api.observation import Verdict
 
-TIMEOUT = aiohttp.ClientTimeout(total=30, sock_connect=2)
+HEALTH_SECONDS = 30
 TRIES = 3
+MAX_ANSWER_BYTES = 64 << 20
+FAILURES = (aiohttp.ClientError, OSError, ValueError, KeyError)
 
 
-async def _health(connection: dict[str, bytes], ip: str | None) -> Verdict:
-    service = URL(connection["webServiceUrl"].decode())
-    url = (service.with_host(ip) if ip else service) / "admin/v2/brokers/health" % {"topicVersion": "V2"}
-    headers = {"Authorization": f"Bearer {connection['token'].decode()}"} if "token" in connection else {}
-    tls = ssl.create_default_context(cadata=connection["ca.crt"].decode()) if "ca.crt" in connection else None
-    if tls:
-        # As Pulsar's clients do: any certificate in ca.crt is an anchor, whatever its profile.
-        tls.verify_flags = ssl.VERIFY_X509_PARTIAL_CHAIN
-    async with (
-        aiohttp.ClientSession(timeout=TIMEOUT) as session,
-        session.get(
-            url, headers=headers, ssl=tls or True, server_hostname=service.host if tls else None, allow_redirects=False
-        ) as response,
-    ):
-        return Verdict(response.status == HTTPStatus.OK, f"the broker's health check answered {response.status}")
+class BrokerError(Exception):
+    """The message never quotes an answer or a header, so it is safe to show."""
+
+
+def topic_path(topic: str) -> str:
+    domain, _, name = topic.partition("://")
+    return "/".join([domain, *(quote(part, safe="") for part in name.split("/", 2))])
+
+
+class BrokerApi:
+    """Calls go to one pod's address and never follow a redirect, so the token reaches only the cluster's own pods."""
+
+    def __init__(self, connection: dict[str, bytes]) -> None:
+        self._service = URL(connection["webServiceUrl"].decode())
+        headers = {"Authorization": f"Bearer {connection['token'].decode()}"} if "token" in connection else {}
+        self._tls = ssl.create_default_context(cadata=connection["ca.crt"].decode()) if "ca.crt" in connection else None
+        if self._tls:
+            # As Pulsar's clients do: any certificate in ca.crt is an anchor, whatever its profile.
+            self._tls.verify_flags = ssl.VERIFY_X509_PARTIAL_CHAIN
+        self._session = aiohttp.ClientSession(headers=headers | {"Content-Type": "application/json"})
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._session.close()
+
+    async def call(self, method: str, ip: str | None, path: str, seconds: float, body: object = None) -> bytearray:
+        """Without `ip`, through the Service. `path` is already quoted."""
+        url = URL(f"{self._service.with_host(ip) if ip else self._service}/{path}", encoded=True)
+        try:
+            async with self._session.request(
+                method,
+                url,
+                json=body,
+                ssl=self._tls or True,
+                server_hostname=self._service.host if self._tls else None,
+                allow_redirects=False,
+                timeout=aiohttp.ClientTimeout(total=seconds, sock_connect=2),
+            ) as response:
+                answer = bytearray()
+                async for chunk in response.content.iter_any():
+                    answer += chunk
+                    if len(answer) > MAX_ANSWER_BYTES:
+                        raise BrokerError(f"the answer exceeds {MAX_ANSWER_BYTES >> 20} MiB")
+        except aiohttp.ConnectionTimeoutError:
+            raise BrokerError(
+                "no connection; any NetworkPolicy on brokers must admit the operator to their web port"
+            ) from None
+        except FAILURES as error:
+            raise BrokerError(f"the call failed with {type(error).__name__}") from None
+        if response.status >= HTTPStatus.MULTIPLE_CHOICES:
+            raise BrokerError(f"the broker answered {response.status}")
+        return answer
 
 
 async def can_publish(connection: dict[str, bytes], ip: str | None = None) -> Verdict:
     """Through the Service, or at one pod's address. A broker that is just stopping is no verdict on the others."""
-    for _ in range(TRIES):
-        try:
-            verdict = await _health(connection, ip)
-        except aiohttp.ConnectionTimeoutError:
-            verdict = Verdict(
-                False, "no connection; any NetworkPolicy on brokers must admit the operator to their web port"
-            )
-        except (aiohttp.ClientError, OSError, ValueError, KeyError) as error:
-            verdict = Verdict(False, f"the broker's health check failed with {type(error).__name__}")
-        if verdict.passed:
-            break
-        await asyncio.sleep(0.3)
-    return verdict
+    async with BrokerApi(connection) as api:
+        for _ in range(TRIES):
+            try:
+                await api.call("GET", ip, "admin/v2/brokers/health?topicVersion=V2", HEALTH_SECONDS)
+                return Verdict(True)
+            except BrokerError as error:
+                detail = str(error)
+            await asyncio.sleep(0.3)
+    return Verdict(False, detail)

@@ -2,7 +2,8 @@
 
 import asyncio
 
-from pulsar_operator.admin import broker, zookeeper
+from pulsar_operator.admin import bookie, broker, zookeeper
+from pulsar_operator.admin.brokers import Brokers
 from pulsar_operator.api.observation import Verdict
 
 ISOLATION_TIMEOUT_SECONDS = 3
@@ -25,4 +26,6 @@ class Pulsar:
     write_metadata = staticmethod(zookeeper.write)
     names_any_ledger = staticmethod(zookeeper.names_any_ledger)
     can_publish = staticmethod(broker.can_publish)
+    brokers = Brokers
+    bookie_sample = staticmethod(bookie.sample)
     is_unreachable = staticmethod(is_unreachable)

@@ -93,6 +93,8 @@ async def read_metadata(ip: str) -> Metadata:
             znodes.INSTANCE_ID,
             znodes.RECOVERY_DELAY,
             znodes.RACKS,
+            znodes.DYNAMIC_SETTINGS,
+            *map(znodes.isolation_policies, clusters),
             *(f"{znodes.CLUSTERS}/{name}" for name in clusters),
         ]
         writable = [f"{znodes.WRITABLE}/{name}" for name in _children(client, znodes.WRITABLE) if name != "readonly"]

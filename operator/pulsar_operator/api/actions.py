@@ -1,5 +1,6 @@
 """What a plan can ask for. Actions run in order, and the first failure ends the pass."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pulsar_operator.api.fields import Object
@@ -62,5 +63,29 @@ class Announce:
     warning: bool = False
 
 
+@dataclass(frozen=True)
+class Move:
+    bundle: str
+    topic: str
+    """Any topic in it."""
+    source: str
+    destination: str
+    """This and `source` are pods."""
+
+
+@dataclass(frozen=True)
+class Split:
+    bundle: str
+    owner: str
+    position: int
+
+
+@dataclass(frozen=True)
+class Relocate:
+    """Start these in the background. The load is read again when they are done."""
+
+    steps: Sequence[Move | Split]
+
+
 MetadataAction = CreateNodes | SetNode | DeleteNode
-Action = Apply | Store | Patch | Delete | Announce | MetadataAction
+Action = Apply | Store | Patch | Delete | Announce | Relocate | MetadataAction

@@ -5,10 +5,10 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, ConfigDict, Field, WithJsonSchema
 
 from pulsar_operator.api import config_keys
+from pulsar_operator.api.autoscale import MAX_BROKERS, Autoscale
 from pulsar_operator.api.fields import Cpu, Model, Object, Size, amount, checked, rule, size_between, validations
 
 MAX_BOOKIES = 200
-MAX_BROKERS = 200
 MEMORY_FLAG = (
     "-X(m[snx]|ss)|-XX:((Max|Initial|Min|SoftMax)(HeapSize|RAM)|MaxDirectMemorySize|(Max)?NewSize|Flags|VMOptionsFile)"
     "|-Dio.netty.maxDirectMemory"
@@ -130,10 +130,20 @@ class AutoRecovery(Tier):
 
 class Brokers(Tier):
     replicas: int = Field(3, ge=0, le=MAX_BROKERS)
-    """Brokers. `kubectl scale` sets this field."""
+    """Brokers. `kubectl scale` and an HPA set this field. Ignored while `autoscale` is in mode `Auto`."""
+    autoscale: Autoscale | None = None
+    """Scale on the backlog that brokers cause."""
     config: Annotated[dict[str, str], *_config(config_keys.BROKER)] = Field(
         default_factory=dict, description=_CONFIG.format("broker.conf")
     )
+
+    @property
+    def is_automatic(self) -> bool:
+        return bool(self.autoscale and self.autoscale.mode == "Auto")
+
+    @property
+    def most(self) -> int:
+        return self.autoscale.max if self.autoscale and self.is_automatic else self.replicas
 
 
 class Quorum(Model):

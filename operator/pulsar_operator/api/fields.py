@@ -1,8 +1,10 @@
 """Building blocks of the resource models: the base class, CEL rules and quantities."""
 
+from datetime import timedelta
 from decimal import Decimal
 from typing import Annotated, Any
 
+import durationpy
 from kubernetes.utils import parse_quantity
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, WithJsonSchema
 from pydantic.alias_generators import to_camel
@@ -69,6 +71,22 @@ def size_between(least: str, most: str) -> WithJsonSchema:
         "(a bare number counts bytes, m means thousandths of a byte, and GB or gi is no unit)",
     )
     return WithJsonSchema({"x-kubernetes-int-or-string": True, "maxLength": 32} | validations(in_range))
+
+
+def duration(text: str) -> timedelta:
+    return timedelta(seconds=durationpy.from_str("".join(text.lower().split())).total_seconds())
+
+
+def duration_between(least: str, most: str) -> tuple[Any, ...]:
+    cure = f"write a time from {least} to {most}, in s, m, h or d, such as 90s, 10m or 1h30m"
+
+    def check(text: str) -> str:
+        if not duration(least) <= duration(text) <= duration(most):
+            raise ValueError(cure)
+        return text
+
+    spelling = checked(r"self.matches('^\\s*([0-9]{1,7}([.][0-9]+)? ?[smhdSHD]\\s*)+$')", cure)
+    return Field(max_length=32), spelling, AfterValidator(check)
 
 
 Size = Annotated[str | int, AfterValidator(_canonical_size)]

@@ -1,5 +1,6 @@
 """The names, labels and ports of a cluster's parts."""
 
+import re
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -17,6 +18,9 @@ IDENTITY_ANNOTATION = f"{GROUP}/identity"
 MESSAGE_SIZE_ANNOTATION = f"{GROUP}/max-message-size"
 NEEDS_STORAGE_ANNOTATION = f"{GROUP}/needs-storage"
 RENDERED_ANNOTATION = f"{GROUP}/rendered"
+JOINED_ANNOTATION = f"{GROUP}/joined"
+LEAVING_ANNOTATION = f"{GROUP}/leaving"
+NO_ROOM_ANNOTATION = f"{GROUP}/no-room"
 
 ZOOKEEPER_PORT = 2181
 ZOOKEEPER_QUORUM_PORT = 2888
@@ -109,6 +113,11 @@ class Names:
 def is_ours(obj: Object) -> bool:
     meta = obj["metadata"]
     return CLUSTER_LABEL in meta.get("labels", {}) or RENDERED_ANNOTATION in meta.get("annotations", {})
+
+
+def dashed(ip: str) -> str:
+    """The first label of a broker's host name."""
+    return re.sub("[.:]", "-", ip)
 
 
 def ordinal_of(name: str) -> int:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from pulsar_operator.api.fields import Object
+from pulsar_operator.api.load import History, Load
 from pulsar_operator.api.names import COMPONENT_LABEL, PAUSED_ANNOTATION, Component, Environment, Names
 from pulsar_operator.api.pods import Pod
 from pulsar_operator.api.record import Record
@@ -69,7 +70,9 @@ class Observation:
     """The servers that are part of a quorum, by pod."""
     metadata: Metadata | None = None
     zones: dict[str, str | None] = field(default_factory=dict)
-    """By node, for the nodes that run bookies."""
+    """By node, for the nodes that run bookies, and brokers while one may have to go."""
+    allocatable: dict[str, Object] = field(default_factory=dict)
+    """What those nodes offer."""
     missing_classes: set[str] = field(default_factory=set)
     warnings: dict[str, Object] = field(default_factory=dict)
     """The latest Warning Event about each object, by its UID. Read only while something has not started."""
@@ -80,6 +83,11 @@ class Observation:
     isolation: Verdict | None = None
     unreferenced: set[str] = field(default_factory=set)
     """Former bookies that a complete scan found in no ledger."""
+    load: Load | None = None
+    """The brokers' traffic. It is read for the autoscaler, and while brokers come or go."""
+    relocating: bool = False
+    """Bundles are being moved, so `load` does not say where they are."""
+    history: History | None = None
 
     @property
     def names(self) -> Names:

@@ -48,12 +48,20 @@ class Pod:
         value: str | None = self.raw["metadata"]["labels"].get(key)
         return value
 
+    def annotation(self, key: str) -> str | None:
+        value: str | None = self.raw["metadata"].get("annotations", {}).get(key)
+        return value
+
     def condition(self, name: str) -> Object:
         return next((found for found in self._status.get("conditions", []) if found["type"] == name), {})
 
     @property
     def terminating(self) -> bool:
         return "deletionTimestamp" in self.raw["metadata"]
+
+    def is_stopping(self, now: datetime) -> bool:
+        """A pod on a dead node stays Terminating long after its grace period."""
+        return self.terminating and seconds_since(self.raw["metadata"]["deletionTimestamp"], now) < 10
 
     @property
     def finished(self) -> bool:
@@ -65,13 +73,13 @@ class Pod:
 
     def seconds_unready(self, now: datetime) -> float:
         since = self.condition("Ready").get("lastTransitionTime") or self.raw["metadata"]["creationTimestamp"]
-        return 0 if self.ready else _seconds_since(since, now)
+        return 0 if self.ready else seconds_since(since, now)
 
     def seconds_ready(self, now: datetime) -> float:
-        return _seconds_since(self.condition("Ready").get("lastTransitionTime"), now) if self.ready else 0
+        return seconds_since(self.condition("Ready").get("lastTransitionTime"), now) if self.ready else 0
 
     def seconds_running(self, now: datetime) -> float:
-        return _seconds_since(self.main_container.get("state", {}).get("running", {}).get("startedAt"), now)
+        return seconds_since(self.main_container.get("state", {}).get("running", {}).get("startedAt"), now)
 
     @property
     def containers(self) -> list[Object]:
@@ -84,6 +92,10 @@ class Pod:
     @property
     def started(self) -> bool:
         return bool(self.main_container.get("started"))
+
+    @property
+    def restarts(self) -> int:
+        return int(self.main_container.get("restartCount", 0))
 
     @property
     def unschedulable(self) -> bool:
@@ -101,7 +113,7 @@ class Pod:
         return Report(*match.groups()) if match else None
 
 
-def _seconds_since(time: str | None, now: datetime) -> float:
+def seconds_since(time: str | None, now: datetime) -> float:
     return (now - datetime.fromisoformat(time)).total_seconds() if time else 0
 
 

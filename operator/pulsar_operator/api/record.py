@@ -58,6 +58,10 @@ class Record(Model):
     former_bookies: tuple[BookieIdentity, ...] = ()
     """Identities whose disks are gone, kept until no ledger names them."""
     next_bookie_port: int = FIRST_BOOKIE_PORT
+    brokers: int | None = None
+    """The autoscaler's count, in mode Auto."""
+    overridden: dict[str, str] | None = None
+    """Dynamic broker settings that the operator has set, each with the user's value; empty if there was none."""
 
     @classmethod
     def read(cls, config_map: Object) -> Self:

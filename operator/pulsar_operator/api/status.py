@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from pulsar_operator.api.autoscale import AutoscaleStatus
 from pulsar_operator.api.cluster import Quorum
 from pulsar_operator.api.fields import Model
 
@@ -61,6 +62,8 @@ class ClusterStatus(Model):
     """Auto-recovery pods."""
     brokers: TierStatus | None = None
     """Brokers, of all revisions."""
+    autoscale: AutoscaleStatus | None = None
+    """The autoscaler's last decision."""
 
     def condition(self, name: str) -> Condition | None:
         return next((condition for condition in self.conditions or [] if condition.type == name), None)

@@ -10,3 +10,8 @@ RECOVERY_DELAY = f"{LEDGERS}/underreplication/lostBookieRecoveryDelay"
 AUDITOR = f"{LEDGERS}/underreplication/leader"
 RACKS = "/bookies"
 CLUSTERS = "/admin/clusters"
+DYNAMIC_SETTINGS = "/admin/configuration"
+
+
+def isolation_policies(cluster_name: str) -> str:
+    return f"{CLUSTERS}/{cluster_name}/namespaceIsolationPolicies"

@@ -5,12 +5,13 @@ import time
 from http import HTTPStatus
 
 from pulsar_operator.admin.pulsar import Pulsar
-from pulsar_operator.api.actions import Action, Announce, Apply, Delete, Patch, Store
+from pulsar_operator.api.actions import Action, Announce, Apply, Delete, Patch, Relocate, Store
 from pulsar_operator.api.errors import Refusal, name_taken
 from pulsar_operator.api.fields import Object
 from pulsar_operator.api.names import OPERATOR, is_ours
 from pulsar_operator.api.observation import Observation
 from pulsar_operator.controllers.observe import leader_ip
+from pulsar_operator.controllers.traffic import TrafficWatch
 from pulsar_operator.kube.client import ApiError, Kube
 from pulsar_operator.plan.children import live_twin, receipt
 
@@ -68,7 +69,7 @@ def _is_final(error: ApiError) -> bool:
     return error.status in rejections or "typed patch object" in str(error)
 
 
-async def act(kube: Kube, pulsar: Pulsar, seen: Observation, action: Action) -> None:
+async def act(kube: Kube, pulsar: Pulsar, traffic: TrafficWatch, seen: Observation, action: Action) -> None:
     try:
         match action:
             case Apply(manifest):
@@ -79,6 +80,8 @@ async def act(kube: Kube, pulsar: Pulsar, seen: Observation, action: Action) -> 
                 await kube.patch(target, changes)
             case Delete(target, keep_dependents):
                 await kube.delete(target, keep_dependents)
+            case Relocate(steps):
+                traffic.relocate(steps)
             case Announce():
                 await announce(kube, seen, action)
             case _:

@@ -1,21 +1,29 @@
 """One pass over one PulsarCluster. It never waits, and it is the same whatever caused it."""
 
+import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from functools import partial
 
 from pulsar_operator.admin.pulsar import Pulsar
 from pulsar_operator.admin.zookeeper import ZooKeeperError
 from pulsar_operator.api.errors import Refusal
-from pulsar_operator.api.names import Environment
+from pulsar_operator.api.fields import Object
+from pulsar_operator.api.load import History
+from pulsar_operator.api.names import Component, Environment
+from pulsar_operator.api.observation import Observation
 from pulsar_operator.api.status import ClusterStatus
 from pulsar_operator.controllers.act import act, announce
 from pulsar_operator.controllers.checks import Checks
+from pulsar_operator.controllers.metrics import AUTOSCALE_METRICS
 from pulsar_operator.controllers.observe import observe
+from pulsar_operator.controllers.traffic import Access, TrafficWatch, Watchlist
 from pulsar_operator.controllers.warnings import Warnings
 from pulsar_operator.kube.client import ApiError, Kube
-from pulsar_operator.plan.cluster import plan_cluster
+from pulsar_operator.plan.broker_pods import may_be_changing
+from pulsar_operator.plan.cluster import Plan, plan_cluster
 from pulsar_operator.plan.status import status_after, transitions
 
 Key = tuple[str, str]
@@ -32,39 +40,101 @@ def _pause(status: ClusterStatus, seconds_unchanged: float) -> float:
     return RESYNC_SECONDS
 
 
+def _watchlist(seen: Observation, plan: Plan) -> Watchlist | None:
+    connection, cluster = seen.secret(seen.names.admin_secret), plan.cluster
+    if not cluster or "webServiceUrl" not in connection:
+        return None
+    brokers, changing = cluster.spec.brokers, may_be_changing(seen) and not seen.paused
+    if not changing and not brokers.autoscale:
+        return None
+
+    def ips(component: Component) -> dict[str, str]:
+        return {pod.name: pod.ip for pod in seen.pods(component) if pod.ip and pod.started and not pod.terminating}
+
+    transfers = "Extensible" in brokers.config.get("loadManagerClassName", "")
+    return Watchlist(
+        Access(connection, cluster.record.layout.cluster_name, transfers),
+        ips(Component.BROKER),
+        ips(Component.BOOKIE),
+        cluster.sizes.refresh_seconds,
+        brokers.autoscale.backlog_seconds if brokers.autoscale else None,
+        changing,
+    )
+
+
 @dataclass
 class Memory:
     """What is kept between passes. Losing it costs only repeated work."""
 
     checks: Checks
+    traffic: TrafficWatch
+    watching: asyncio.Task[None]
+    history: History | None = None
     applied: dict[tuple[str, str], str] = field(default_factory=dict)
     last_change: float = field(default_factory=time.monotonic)
 
 
 class ClusterController:
-    def __init__(self, kube: Kube, pulsar: Pulsar, environment: Environment, wake: Callable[[Key], None]) -> None:
-        self._kube, self._pulsar, self._environment, self._wake = kube, pulsar, environment, wake
+    def __init__(
+        self,
+        kube: Kube,
+        pulsar: Pulsar,
+        environment: Environment,
+        wake: Callable[[Key], None],
+        spawn: Callable[[Coroutine[None, None, None]], asyncio.Task[None]] = asyncio.create_task,
+        clock: Callable[[], datetime] = lambda: datetime.now(UTC),
+    ) -> None:
+        self._kube, self._pulsar, self._environment = kube, pulsar, environment
+        self._wake, self._spawn, self._clock = wake, spawn, clock
         self._warnings = Warnings(kube)
-        self._memories: dict[Key, Memory] = {}
+        self.memories: dict[Key, Memory] = {}
+
+    def _memory(self, key: Key) -> Memory:
+        if key not in self.memories:
+            traffic = TrafficWatch(self._pulsar, self._clock, partial(self._wake, key))
+            self.memories[key] = Memory(Checks(partial(self._wake, key)), traffic, self._spawn(traffic.run()))
+        return self.memories[key]
+
+    def _forget(self, key: Key) -> None:
+        if forgotten := self.memories.pop(key, None):
+            forgotten.checks.forget_unasked()
+            forgotten.watching.cancel()
+        AUTOSCALE_METRICS.show(key, None)
+
+    def stop(self) -> None:
+        """Another operator may be taking over, so nothing may go on in the background."""
+        for key in list(self.memories):
+            self._forget(key)
+
+    async def _plan(self, memory: Memory, resource: Object) -> tuple[Observation, Plan]:
+        seen = await observe(
+            self._kube, self._pulsar, self._warnings, memory.checks, self._environment, resource, self._clock()
+        )
+        seen.applied = memory.applied = {
+            child: r for child, r in memory.applied.items() if child[1] in seen.objects[child[0]]
+        }
+        seen.load, seen.relocating, seen.history = memory.traffic.load, memory.traffic.relocating, memory.history
+        plan = plan_cluster(seen)
+        memory.history = plan.decision.history if plan.decision else None
+        memory.traffic.follow(_watchlist(seen, plan))
+        if seen.paused:
+            memory.traffic.abandon_steps()
+        return seen, plan
 
     async def reconcile(self, key: Key) -> float | None:
         """Returns the seconds until the next pass, or None if the cluster is gone."""
         kube, resource = self._kube, await self._kube.get("PulsarCluster", *key)
         if not resource or "deletionTimestamp" in resource["metadata"]:
-            if forgotten := self._memories.pop(key, None):
-                forgotten.checks.forget_unasked()
+            self._forget(key)
             return None
-        memory = self._memories.setdefault(key, Memory(Checks(partial(self._wake, key))))
-        seen = await observe(kube, self._pulsar, self._warnings, memory.checks, self._environment, resource)
-        seen.applied = memory.applied = {
-            child: r for child, r in memory.applied.items() if child[1] in seen.objects[child[0]]
-        }
-        plan = plan_cluster(seen)
+        memory = self._memory(key)
+        seen, plan = await self._plan(memory, resource)
+        AUTOSCALE_METRICS.show(key, plan.decision)
 
         failure: Exception | None = None
         try:
             for action in plan.actions:
-                await act(kube, self._pulsar, seen, action)
+                await act(kube, self._pulsar, memory.traffic, seen, action)
         except Refusal as refusal:
             plan.refusals.insert(0, refusal)
             plan.actions = []
@@ -77,7 +147,7 @@ class ClusterController:
         if status != seen.status:
             await kube.replace(resource | {"status": status.dump()}, "/status")
             memory.last_change = time.monotonic()
-            for news in transitions(seen.status, status):
+            for news in transitions(seen.status, status, plan):
                 await announce(kube, seen, news)
         if failure:
             raise failure

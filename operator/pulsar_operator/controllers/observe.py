@@ -4,7 +4,7 @@ import asyncio
 import logging
 import math
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import partial
 
 from pulsar_operator.admin.pulsar import Pulsar
@@ -17,6 +17,7 @@ from pulsar_operator.api.record import Record
 from pulsar_operator.controllers.checks import Checks
 from pulsar_operator.controllers.warnings import Warnings
 from pulsar_operator.kube.client import Kube
+from pulsar_operator.plan.broker_pods import has_joined, live_brokers
 from pulsar_operator.plan.claims import claims_of
 from pulsar_operator.plan.identity import trusted_metadata
 from pulsar_operator.plan.storage_health import writable_bookies
@@ -44,10 +45,15 @@ async def _kept_objects(kube: Kube, seen: Observation) -> None:
 
 async def _surroundings(kube: Kube, warnings: Warnings, seen: Observation) -> None:
     namespace = seen.names.namespace
-    nodes = list({pod.node for pod in seen.pods(Component.BOOKIE) if pod.node})
+    placed, brokers = seen.pods(Component.BOOKIE), live_brokers(seen)
+    autoscales = "autoscale" in seen.resource["spec"].get("brokers", {})
+    if autoscales or len(brokers) > seen.resource["spec"].get("brokers", {}).get("replicas", 0):
+        placed += brokers
+    nodes = list({pod.node for pod in placed if pod.node})
     for name, node in zip(nodes, await asyncio.gather(*(kube.get("Node", None, name) for name in nodes)), strict=True):
         if node:
             seen.zones[name] = node["metadata"].get("labels", {}).get(ZONE_LABEL)
+            seen.allocatable[name] = node.get("status", {}).get("allocatable", {})
     for name in {claim.storage_class or "" for claim in claims_of(seen) if not claim.may_hold_data}:
         if name and not await kube.get("StorageClass", None, name):
             seen.missing_classes.add(name)
@@ -83,11 +89,12 @@ def _check_brokers(pulsar: Pulsar, checks: Checks, seen: Observation) -> None:
     if not ready or not connection:
         return
     secret = frozenset(connection.items())
-    lives = {pod.name: (pod.uid, pod.main_container.get("restartCount")) for pod in ready}
+    lives = {pod.name: (pod.uid, pod.restarts) for pod in ready}
     inputs = (secret, frozenset(lives.values()))
     seen.can_publish = checks.verdict("publish", inputs, partial(pulsar.can_publish, connection), math.inf, 1)
-    if len(seen.of("Deployment", Component.BROKER)) > 1:
-        for pod in ready:
+    # It also warms a broker up for its first bundle. A new cluster's first message need not wait for that.
+    if seen.can_publish or any(map(has_joined, ready)):
+        for pod in (pod for pod in ready if not has_joined(pod)):
             run = partial(pulsar.can_publish, connection, pod.ip)
             if verdict := checks.verdict(pod.name, (secret, lives[pod.name]), run, math.inf, 5):
                 seen.broker_health[pod.name] = verdict
@@ -115,7 +122,13 @@ def _check_storage(
 
 
 async def observe(
-    kube: Kube, pulsar: Pulsar, warnings: Warnings, checks: Checks, environment: Environment, resource: Object
+    kube: Kube,
+    pulsar: Pulsar,
+    warnings: Warnings,
+    checks: Checks,
+    environment: Environment,
+    resource: Object,
+    now: datetime,
 ) -> Observation:
     meta = resource["metadata"]
     selector = f"{CLUSTER_LABEL}={meta['name']}"
@@ -123,7 +136,7 @@ async def observe(
         *(kube.list(kind, meta["namespace"], labelSelector=selector) for kind in OBSERVED_KINDS)
     )
     objects = dict(zip(OBSERVED_KINDS, map(_by_name, lists), strict=True))
-    seen = Observation(resource, environment, datetime.now(UTC), objects)
+    seen = Observation(resource, environment, now, objects)
     await _kept_objects(kube, seen)
     await asyncio.gather(_surroundings(kube, warnings, seen), _zookeeper(pulsar, seen))
     # The plan reports a record that cannot be read.

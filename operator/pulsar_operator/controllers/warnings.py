@@ -22,7 +22,7 @@ class _Listing:
 
 
 def _newest(events: list[Object]) -> dict[str, Object]:
-    """By first occurrence, and without the summaries, whose text changes on every retry and would churn the status."""
+    """The one that first occurred last. Summaries are a last resort, because their text changes on every retry."""
     telling = [event for event in events if event.get("reason") in _TELLING]
     telling.sort(
         key=lambda event: (not event["message"].startswith("(combined"), event["metadata"]["creationTimestamp"])

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from pulsar_operator.api.fields import Object
 from pulsar_operator.api.names import Component
 from pulsar_operator.api.observation import Observation
-from pulsar_operator.api.pods import Pod, last_exit
+from pulsar_operator.api.pods import Pod, last_exit, seconds_since
+from pulsar_operator.plan import room
+from pulsar_operator.plan.broker_pods import broker_deployments, refusal_of
 from pulsar_operator.plan.claims import claims_of
 
 # A cluster autoscaler may still bring a node.
@@ -75,9 +77,11 @@ def _of_controllers(seen: Observation) -> Iterator[Blocker]:
         if lacks_pods and warning.get("reason") == "FailedCreate" and "being deleted" not in warning["message"]:
             yield Blocker("PodRefused", f"StatefulSet {name}: {warning['message']}", True)
     for name, deployment in seen.objects["Deployment"].items():
-        for condition in deployment.get("status", {}).get("conditions", []):
-            if condition["type"] == "ReplicaFailure":
-                yield Blocker("PodRefused", f"Deployment {name}: {condition['message']}", True)
+        if refusal := refusal_of(deployment):
+            # A roll of brokers gets round a full quota by itself.
+            is_young = seconds_since(refusal.get("lastTransitionTime"), seen.now) < 3 * room.PATIENCE_SECONDS
+            may_pass = is_young and room.is_quota_refusal(refusal) and len(broker_deployments(seen)) > 1
+            yield Blocker("PodRefused", f"Deployment {name}: {refusal['message']}", not may_pass)
 
 
 def blockers(seen: Observation) -> list[Blocker]:

@@ -64,7 +64,7 @@ def offer_identities(seen: Observation, record: Record) -> Iterator[Action]:
     offers = {bookie.pod: f"{bookie.id} {'used' if bookie.used else 'new'}" for bookie in record.bookies}
     for pod in seen.pods(Component.BOOKIE):
         offer = offers.get(pod.name)
-        if offer and pod.node and pod.raw["metadata"].get("annotations", {}).get(IDENTITY_ANNOTATION) != offer:
+        if offer and pod.node and pod.annotation(IDENTITY_ANNOTATION) != offer:
             yield Patch(pod.raw, {"metadata": {"annotations": {IDENTITY_ANNOTATION: offer}}})
 
 

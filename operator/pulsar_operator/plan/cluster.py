@@ -1,31 +1,32 @@
 """The plan of one pass. It reads as a table of contents; the order of the actions matters."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 
 from pydantic import ValidationError
 
-from pulsar_operator.api.actions import Action, Store
+from pulsar_operator.api.actions import Action, Relocate, Store
 from pulsar_operator.api.cluster import ClusterSpec
 from pulsar_operator.api.errors import Refusal, explain
 from pulsar_operator.api.names import Component
 from pulsar_operator.api.observation import Observation
 from pulsar_operator.api.record import Record
-from pulsar_operator.plan import bookies, identity, metadata
+from pulsar_operator.plan import autoscale, bookies, holds, identity, metadata
+from pulsar_operator.plan.auto_recovery import roll_auto_recovery
+from pulsar_operator.plan.broker_pods import running_broker_ports
+from pulsar_operator.plan.brokers import old_deployments, roll_brokers
 from pulsar_operator.plan.children import contains, ensure, live_twin, prune
 from pulsar_operator.plan.claims import claims_of, storage_of, unmet_volume_changes
 from pulsar_operator.plan.credentials import Credentials, credentials_for, secrets, store_keys
 from pulsar_operator.plan.roll import roll_storage
 from pulsar_operator.plan.startups import restart_hung
-from pulsar_operator.plan.stateless import (
-    old_broker_deployments,
-    roll_auto_recovery,
-    roll_brokers,
-    running_broker_ports,
-)
 from pulsar_operator.render.blueprint import Blueprint
 from pulsar_operator.render.identity import record_config_map
 from pulsar_operator.render.network import network_policies, services
 from pulsar_operator.render.workloads import disruption_budget, workload
+from pulsar_operator.scaling.capacity import Capacity
+from pulsar_operator.scaling.decision import Decision
 from pulsar_operator.sizing.cluster import size_cluster
 
 
@@ -37,6 +38,7 @@ class Plan:
     actions: list[Action] = field(default_factory=list)
     refusals: list[Refusal] = field(default_factory=list)
     progress: str | None = None
+    decision: Decision | None = None
 
 
 def _spec(seen: Observation) -> ClusterSpec:
@@ -53,62 +55,83 @@ def _spec(seen: Observation) -> ClusterSpec:
         raise Refusal(explain(error, "spec")) from None
 
 
-def _blueprint(seen: Observation, spec: ClusterSpec) -> tuple[Blueprint, Credentials]:
-    claims = claims_of(seen)
-    record = identity.with_instance_id(identity.current_record(seen, spec, claims), seen.metadata)
+def _record(seen: Observation, spec: ClusterSpec) -> Record:
+    record = identity.with_instance_id(identity.current_record(seen, spec, claims_of(seen)), seen.metadata)
     if trusted := identity.trusted_metadata(seen, record):
         record = bookies.with_bookies(seen, record, trusted, spec.bookies.replicas)
-    record = identity.with_message_size(seen, record)
+    return identity.with_message_size(seen, record)
+
+
+def _blueprint(seen: Observation, spec: ClusterSpec, record: Record) -> tuple[Blueprint, Credentials]:
     largest_message = max(record.largest_message_size, spec.max_message_bytes)
-    sizes = size_cluster(spec, record.quorum_for(spec), largest_message, storage_of(spec, claims))
+    sizes = size_cluster(spec, record.quorum_for(spec), largest_message, storage_of(spec, claims_of(seen)))
     credentials = credentials_for(seen, spec.security, record)
     uid = seen.resource["metadata"]["uid"]
     return Blueprint(seen.names, uid, seen.environment, spec, record, sizes, credentials.trust), credentials
 
 
+def _store(seen: Observation, record: Record) -> Iterator[Action]:
+    stored = record_config_map(seen.names, record)
+    if not contains(live_twin(seen, stored), stored):
+        yield Store(stored, live_twin(seen, stored))
+        yield from bookies.announce_lost_disks(seen.stored_record(), record)
+
+
 def _converge(seen: Observation, spec: ClusterSpec) -> Plan:
-    cluster, credentials = _blueprint(seen, spec)
-    record, workloads = cluster.record, {component: workload(cluster, component) for component in Component}
+    record = _record(seen, spec)
+    decision = autoscale.decide_brokers(seen, spec, record)
+    record = record.but(brokers=decision.count if decision and spec.brokers.is_automatic else None)
+    cluster, credentials = _blueprint(seen, spec, record)
+    workloads = {component: workload(cluster, component) for component in Component}
     stateful_sets = {
         component: workloads[component].controller for component in (Component.ZOOKEEPER, Component.BOOKIE)
     }
-    brokers = workloads[Component.BROKER].controller
-    has_old_brokers = bool(old_broker_deployments(seen, brokers))
-    plan = Plan(record, cluster)
-    plan.refusals += [*identity.unmet_member_changes(spec, record), *unmet_volume_changes(spec, claims_of(seen))]
+    storage = roll_storage(seen, cluster, stateful_sets)
+    recovery = roll_auto_recovery(seen, workloads[Component.AUTO_RECOVERY].controller, storage)
+    deployment = workloads[Component.BROKER].controller
+    brokers = roll_brokers(seen, deployment, storage, decision.capacity if decision else Capacity())
 
-    stored = record_config_map(seen.names, record)
-    if not contains(live_twin(seen, stored), stored):
-        plan.actions += [
-            Store(stored, live_twin(seen, stored)),
-            *bookies.announce_lost_disks(seen.stored_record(), record),
-        ]
-    plan.actions += store_keys(seen, credentials, record)
+    trusted, settings = identity.trusted_metadata(seen, record), holds.wanted_settings(cluster, brokers.moves_bundles)
+    record = holds.with_overrides(record, trusted, settings) if trusted else record
+    plan = Plan(record, replace(cluster, record=record), decision=decision)
+    plan.refusals += [*identity.unmet_member_changes(spec, record), *unmet_volume_changes(spec, claims_of(seen))]
+    plan.actions += [*_store(seen, record), *store_keys(seen, credentials, record)]
 
     supporting = [
         *network_policies(cluster),
         *services(cluster, running_broker_ports(seen)),
-        *secrets(seen, cluster, credentials, has_old_brokers),
+        *secrets(seen, cluster, credentials, bool(old_deployments(seen, deployment))),
         *(tier.files for tier in workloads.values()),
     ]
     budgets = [disruption_budget(cluster, component) for component in (*stateful_sets, Component.BROKER)]
     plan.actions += ensure(seen, *supporting, *stateful_sets.values(), *budgets)
 
     plan.actions += metadata.initialise(seen, cluster)
-    if trusted := identity.trusted_metadata(seen, record):
+    if trusted:
         plan.actions += metadata.write_racks(seen, cluster, trusted)
         plan.actions += bookies.offer_identities(seen, record)
         plan.actions += bookies.retire(seen, record, trusted)
         plan.actions += metadata.write_settings(cluster, trusted)
+        plan.actions += holds.write_overrides(record, trusted, settings)
+        plan.actions += holds.write_cordon(seen, record, trusted, brokers.cordoned)
         plan.actions += restart_hung(seen, trusted)
 
-    storage = roll_storage(seen, cluster, stateful_sets)
-    recovery = roll_auto_recovery(seen, workloads[Component.AUTO_RECOVERY].controller, storage)
-    for roll in (storage, recovery, roll_brokers(seen, brokers, storage)):
+    for roll in (storage, recovery, brokers):
         plan.actions += roll.actions
         plan.progress = plan.progress or roll.progress
+    if decision and decision.steps and not brokers.moves_bundles:
+        plan.actions += [Relocate(decision.steps), autoscale.announce_steps(decision)]
     plan.actions += prune(seen, supporting)
     return plan
+
+
+def _release(seen: Observation, record: Record | None) -> Iterator[Action]:
+    """While the operator does not steer, Pulsar's own load manager must be free to."""
+    if record and (trusted := identity.trusted_metadata(seen, record)):
+        with suppress(Refusal):
+            yield from holds.release(seen, record, trusted)
+            if record.overridden:
+                yield from _store(seen, holds.with_overrides(record, trusted, {}))
 
 
 def _decide(seen: Observation) -> Plan:
@@ -124,11 +147,11 @@ def plan_cluster(seen: Observation) -> Plan:
         record = seen.stored_record()
         plan = _decide(seen)
     except Refusal as refusal:
-        plan = Plan(record, refusals=[refusal])
+        plan = Plan(record, actions=list(_release(seen, record)), refusals=[refusal])
     # This holds even while the spec is refused.
     if plan.record and (lost := identity.lost_metadata(seen, plan.record)):
         plan.refusals.insert(0, lost)
         plan.actions[:0] = bookies.stop_running(seen)
     if seen.paused:
-        plan.actions = []
+        plan.actions = list(_release(seen, record))
     return plan

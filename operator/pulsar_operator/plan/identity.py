@@ -98,8 +98,8 @@ def with_message_size(seen: Observation, record: Record) -> Record:
     """Raised only once such a message could be stored, so that an edit which got stuck earlier can be reverted."""
 
     def allowed_by(component: Component) -> int:
-        annotations = (pod.raw["metadata"].get("annotations", {}) for pod in seen.pods(component) if pod.node)
-        return max((int(each.get(MESSAGE_SIZE_ANNOTATION, 0)) for each in annotations), default=0)
+        sizes = (pod.annotation(MESSAGE_SIZE_ANNOTATION) for pod in seen.pods(component) if pod.node)
+        return max((int(size or 0) for size in sizes), default=0)
 
     storable = min(allowed_by(Component.BROKER), allowed_by(Component.BOOKIE))
     return record.but(largest_message_size=max(record.largest_message_size, storable))

@@ -16,12 +16,11 @@ from pulsar_operator.plan.startups import may_be_reading_racks
 from pulsar_operator.render.blueprint import Blueprint
 from pulsar_operator.render.conf import RECOVERY_DELAY_KEY, conf_keys
 
-BUNDLES = 16
 TRANSACTION_COORDINATORS = 16
 _URL_KEYS = ("brokerServiceUrl", "serviceUrl", "brokerServiceUrlTls", "serviceUrlTls")
 
 
-def _json(value: object) -> bytes:
+def as_json(value: object) -> bytes:
     return json.dumps(value, separators=(",", ":")).encode()
 
 
@@ -33,22 +32,25 @@ def _urls(cluster: Blueprint) -> Object:
 def first_nodes(cluster: Blueprint, instance_id: str) -> dict[str, bytes]:
     """What `pulsar initialize-cluster-metadata` stores. Later releases must read it, to be upgradable."""
     name = cluster.record.layout.cluster_name
-    boundaries = [f"0x{n * (1 << 32) // BUNDLES:08x}" for n in range(BUNDLES)] + ["0xffffffff"]
-    tenant = _json({"adminRoles": [], "allowedClusters": [name]})
-    namespace = _json({"replication_clusters": [name], "bundles": {"boundaries": boundaries, "numBundles": BUNDLES}})
+
+    def namespace(bundles: int) -> bytes:
+        boundaries = [f"0x{n * (1 << 32) // bundles:08x}" for n in range(bundles)] + ["0xffffffff"]
+        return as_json({"replication_clusters": [name], "bundles": {"boundaries": boundaries, "numBundles": bundles}})
+
+    tenant = as_json({"adminRoles": [], "allowedClusters": [name]})
     coordinators = "/admin/partitioned-topics/pulsar/system/persistent/transaction_coordinator_assign"
     return {
         znodes.INSTANCE_ID: instance_id.encode(),
         znodes.READ_ONLY: b"",
         znodes.COOKIES: b"",
         znodes.RACKS: b"{}",
-        f"{znodes.CLUSTERS}/{name}": _json(_urls(cluster)),
+        f"{znodes.CLUSTERS}/{name}": as_json(_urls(cluster)),
         f"{znodes.CLUSTERS}/global": b"{}",
         "/admin/policies/public": tenant,
-        "/admin/policies/public/default": namespace,
+        "/admin/policies/public/default": namespace(cluster.namespace_bundles),
         "/admin/policies/pulsar": tenant,
-        "/admin/policies/pulsar/system": namespace,
-        coordinators: _json({"partitions": TRANSACTION_COORDINATORS}),
+        "/admin/policies/pulsar/system": namespace(16),
+        coordinators: as_json({"partitions": TRANSACTION_COORDINATORS}),
     }
 
 
@@ -60,7 +62,7 @@ def initialise(seen: Observation, cluster: Blueprint) -> Iterator[Action]:
         yield Announce("MetadataInitialised", f"Created the metadata of a new cluster, with instance id {instance_id}")
 
 
-def _document(node: Node, path: str) -> Object:
+def document(node: Node, path: str) -> Object:
     try:
         return dict(json.loads(node.data or b"{}"))
     except (ValueError, TypeError):
@@ -94,25 +96,25 @@ def _with_racks(seen: Observation, cluster: Blueprint, stored: Object) -> Object
 
 def write_racks(seen: Observation, cluster: Blueprint, metadata: Metadata) -> Iterator[Action]:
     node = metadata.nodes.get(znodes.RACKS)
-    stored = _document(node, znodes.RACKS) if node else {}
+    stored = document(node, znodes.RACKS) if node else {}
     racks = _with_racks(seen, cluster, stored)
     if not node:
-        yield CreateNodes({znodes.RACKS: _json(racks)})
+        yield CreateNodes({znodes.RACKS: as_json(racks)})
         return
     # A broker can put a bookie that registers into the default rack, until the racks are written again.
     may_be_forgotten = node.modified < max(metadata.writable.values(), default=0)
     if racks != stored or (may_be_forgotten and not may_be_reading_racks(seen)):
-        yield SetNode(znodes.RACKS, _json(racks), node.version)
+        yield SetNode(znodes.RACKS, as_json(racks), node.version)
 
 
 def write_settings(cluster: Blueprint, metadata: Metadata) -> Iterator[Action]:
     """Pulsar reads these from ZooKeeper, where a conf file sets only the first value."""
     path = f"{znodes.CLUSTERS}/{cluster.record.layout.cluster_name}"
     if node := metadata.nodes.get(path):
-        stored = _document(node, path)
+        stored = document(node, path)
         wanted = {key: value for key, value in stored.items() if key not in _URL_KEYS} | _urls(cluster)
         if wanted != stored:
-            yield SetNode(path, _json(wanted), node.version)
+            yield SetNode(path, as_json(wanted), node.version)
     delay = conf_keys(cluster, Component.AUTO_RECOVERY)[RECOVERY_DELAY_KEY]
     if not re.fullmatch(r"[0-9]{1,9}", delay):
         raise Refusal(f"spec.autoRecovery.config.{RECOVERY_DELAY_KEY} must be a whole number of seconds")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from pulsar_operator.api.actions import Action, Announce, Delete
 from pulsar_operator.api.fields import Object
-from pulsar_operator.api.names import Component, ordinal_of
+from pulsar_operator.api.names import NEEDS_STORAGE_ANNOTATION, Component, ordinal_of
 from pulsar_operator.api.observation import Observation
 from pulsar_operator.api.pods import Pod
 from pulsar_operator.plan.children import is_applied, live_twin
@@ -14,6 +14,7 @@ from pulsar_operator.plan.storage_health import shortfalls
 from pulsar_operator.render.blueprint import Blueprint
 
 UNREADY_PATIENCE_SECONDS = 120
+WAITING = "waiting for ZooKeeper and the bookies"
 
 
 @dataclass
@@ -37,6 +38,15 @@ def is_broken(seen: Observation, pod: Pod) -> bool:
 def is_suspect(updated: list[Pod]) -> bool:
     """The new settings have only ever failed, so a pod that is down for another reason must not be given them."""
     return any(map(is_failing, updated)) and not any(pod.started for pod in updated)
+
+
+def is_held(storage: Roll, deployment: Object, running: list[Object]) -> bool:
+    """Storage takes a new release or frame size first. Other edits may be its cure, so they go ahead."""
+    needs = {
+        obj["spec"]["template"]["metadata"].get("annotations", {}).get(NEEDS_STORAGE_ANNOTATION)
+        for obj in (deployment, *running)
+    }
+    return storage.holds_others or (bool(storage.progress) and len(needs) > 1)
 
 
 def _restart(pod: Pod) -> Iterator[Action]:

@@ -8,6 +8,7 @@ from pulsar_operator.api.actions import Announce
 from pulsar_operator.api.names import PAUSED_ANNOTATION, Component
 from pulsar_operator.api.observation import Observation
 from pulsar_operator.api.status import ClusterStatus, Condition, TierStatus
+from pulsar_operator.plan import autoscale
 from pulsar_operator.plan.blockers import Blocker, blockers
 from pulsar_operator.plan.cluster import Plan
 from pulsar_operator.plan.identity import trusted_metadata
@@ -90,7 +91,10 @@ def _degraded(seen: Observation, plan: Plan, ready: Finding, reconciling: Findin
     causes = list(shortfalls(seen, plan.record))
     if seen.metadata.read_only:
         causes.append(f"{', '.join(sorted(seen.metadata.read_only))} turned read-only; check the ledger disks")
-    if (have := len(ready_pods(seen, Component.BROKER))) < (want := _wanted(seen, plan, Component.BROKER)):
+    want, brokers = _wanted(seen, plan, Component.BROKER), plan.cluster.spec.brokers if plan.cluster else None
+    # Brokers above the minimum are capacity, not redundancy.
+    least = brokers.autoscale.min if brokers and brokers.autoscale and brokers.is_automatic else want
+    if (have := len(ready_pods(seen, Component.BROKER))) < least:
         causes.append(f"{have} of {want} brokers are Ready")
     return Finding(True, "LessRedundancy", "; ".join(causes)) if causes else Finding(False, "FullRedundancy")
 
@@ -163,6 +167,8 @@ def status_after(seen: Observation, plan: Plan) -> ClusterStatus:
     if cluster := plan.cluster:
         status |= cluster.urls | {"quorum": cluster.quorum, "instanceId": cluster.record.instance_id}
         status |= {"largestMessageSize": cluster.record.largest_message_size}
+        before = seen.status.autoscale
+        status["autoscale"] = plan.decision and autoscale.status_of(plan.decision, before, seen.now)
     status |= {"observedGeneration": seen.resource["metadata"]["generation"], "conditions": _conditions(seen, plan)}
     return ClusterStatus.model_validate(status)
 
@@ -176,7 +182,8 @@ _NEWS = {
 }
 
 
-def transitions(before: ClusterStatus, after: ClusterStatus) -> Iterator[Announce]:
+def transitions(before: ClusterStatus, after: ClusterStatus, plan: Plan) -> Iterator[Announce]:
+    yield from autoscale.announcements(before.autoscale, after.autoscale, bool(plan.record and plan.record.brokers))
     for condition in after.conditions or []:
         earlier, key = before.condition(condition.type), (condition.type, condition.status)
         changed = not earlier or earlier.status != condition.status

@@ -54,7 +54,8 @@ class Blueprint:
 
     def replicas(self, component: Component) -> int:
         bookies = max([self.spec.bookies.replicas, *(bookie.ordinal + 1 for bookie in self.record.bookies)])
-        counts = (self.record.zookeeper_members, bookies, self.spec.auto_recovery.replicas, self.spec.brokers.replicas)
+        brokers = self.record.brokers or self.spec.brokers.replicas
+        counts = (self.record.zookeeper_members, bookies, self.spec.auto_recovery.replicas, brokers)
         return dict(zip(Component, counts, strict=True))[component]
 
     @property
@@ -64,6 +65,11 @@ class Blueprint:
     @property
     def quorum(self) -> Quorum:
         return self.record.quorum_for(self.spec)
+
+    @property
+    def namespace_bundles(self) -> int:
+        """A namespace can use no more brokers than it has bundles, and needs several for each to spread evenly."""
+        return max(16, 1 << (4 * self.spec.brokers.most - 1).bit_length()) if self.spec.brokers.is_automatic else 16
 
     @property
     def endpoints(self) -> tuple[Endpoint, Endpoint]:

@@ -15,11 +15,12 @@ from pulsar_operator.pki import tokens
 from pulsar_operator.render.blueprint import Blueprint
 from pulsar_operator.sizing.broker import ENTRY_CACHE, PUBLISH_BUFFER, READS_IN_FLIGHT
 from pulsar_operator.sizing.budget import RECEIVE_BUFFER_BYTES, clamp
-from pulsar_operator.sizing.cluster import CHANNELS_KEY
+from pulsar_operator.sizing.cluster import CHANNELS_KEY, REFRESH_KEY
 
 FILES = "/opt/pulsar-operator/pod"
 CREDENTIALS = "/opt/pulsar-operator/credentials"
 RECOVERY_DELAY_KEY = "lostBookieRecoveryDelay"
+BUNDLES_KEY = "defaultNumberOfNamespaceBundles"
 # The user's entries are added to the operator's.
 _LISTS = ("superUserRoles", "authenticationProviders")
 
@@ -186,7 +187,9 @@ def _broker(cluster: Blueprint) -> Keys:
         ENTRY_CACHE: sizes.entry_cache_mib,
         READS_IN_FLIGHT: sizes.reads_in_flight_mib,
         "numIOThreads": sizes.io_threads,
-        "defaultNumberOfNamespaceBundles": 16,
+        BUNDLES_KEY: 16,
+        REFRESH_KEY: cluster.sizes.refresh_seconds,
+        "statsUpdateInitialDelayInSecs": cluster.sizes.refresh_seconds,
         # A pod's own NIC reports no speed, or a wrong one.
         "loadBalancerOverrideBrokerNicSpeedGbps": 10,
         **_bookie_lag(cluster),

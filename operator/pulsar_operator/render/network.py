@@ -1,7 +1,7 @@
 """Services and NetworkPolicies."""
 
 from pulsar_operator.api.fields import Object
-from pulsar_operator.api.names import OPERATOR, ZOOKEEPER_PORT, Component
+from pulsar_operator.api.names import HTTP_PORT, OPERATOR, ZOOKEEPER_PORT, Component
 from pulsar_operator.render.blueprint import Blueprint
 from pulsar_operator.render.pod import ports_of
 
@@ -54,12 +54,13 @@ def network_policies(cluster: Blueprint) -> list[Object]:
         "podSelector": {"matchLabels": {"app.kubernetes.io/name": OPERATOR}},
     }
     storage_clients = [pods(Component.BROKER), pods(Component.AUTO_RECOVERY)]
+    for_autoscaler = [([operator], [HTTP_PORT])] if cluster.spec.brokers.autoscale else []
     return [
         policy(
             Component.ZOOKEEPER,
             ([pods(Component.ZOOKEEPER)], list(ports_of(cluster, Component.ZOOKEEPER).values())),
             ([*storage_clients, pods(Component.BOOKIE), operator], [ZOOKEEPER_PORT]),
         ),
-        policy(Component.BOOKIE, (storage_clients, list(_bookie_ports(cluster).values()))),
+        policy(Component.BOOKIE, (storage_clients, list(_bookie_ports(cluster).values())), *for_autoscaler),
         policy(Component.AUTO_RECOVERY),
     ]

@@ -6,7 +6,7 @@ import signal
 import socket
 import uuid
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 
 from prometheus_client import Gauge
@@ -76,7 +76,8 @@ class Operator:
     async def _lead(self, lease: Lease, environment: Environment) -> None:
         queue = WorkQueue()
         controller = ClusterController(self._kube, Pulsar(), environment, queue.wake)
-        async with asyncio.TaskGroup() as group:
+        async with AsyncExitStack() as stack, asyncio.TaskGroup() as group:
+            stack.callback(controller.stop)
             work = (
                 queue.run(controller.reconcile),
                 watch(self._settings.watch_namespaces, queue.wake),

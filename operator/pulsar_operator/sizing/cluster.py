@@ -10,6 +10,7 @@ from pulsar_operator.sizing.broker import BrokerSizes, size_broker
 from pulsar_operator.sizing.budget import Budget, Frame, Sizes, clamp, fit
 
 CHANNELS_KEY = "bookkeeperNumberOfChannelsPerBookie"
+REFRESH_KEY = "statsUpdateFrequencyInSecs"
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,8 @@ class ClusterSizes:
     frame: Frame
     storage: Storage
     channels_per_bookie: int
+    refresh_seconds: int
+    """How often brokers renew their statistics."""
     zookeeper: Sizes
     bookie: BookieSizes
     auto_recovery: RecoverySizes
@@ -60,16 +63,17 @@ def size_cluster(spec: ClusterSpec, quorum: Quorum, largest_message_bytes: int, 
     # Pulsar's 16 would let every broker leave 16 partial frames in each bookie.
     channels = brokers.setting(CHANNELS_KEY, 1)
     # A roll runs one broker more.
-    connections = (spec.brokers.replicas + 1) * channels + spec.auto_recovery.replicas
+    connections = (spec.brokers.most + 1) * channels + spec.auto_recovery.replicas
     return ClusterSizes(
         frame,
         storage,
         channels,
+        brokers.setting(REFRESH_KEY, 5),
         fit(Budget.of(Component.ZOOKEEPER, spec.zookeeper), size_zookeeper, "a ZooKeeper server"),
         fit(
             Budget.of(Component.BOOKIE, spec.bookies),
             lambda budget: size_bookie(budget, frame, storage, connections),
-            f"{messages} from {spec.brokers.replicas} brokers",
+            f"{messages} from {spec.brokers.most} brokers",
         ),
         fit(
             Budget.of(Component.AUTO_RECOVERY, spec.auto_recovery),

@@ -1,0 +1,143 @@
+"""Reads the brokers' load, and moves and splits their bundles."""
+
+import asyncio
+import logging
+import math
+import re
+import time
+import zlib
+from contextlib import suppress
+from typing import Any, TypeVar
+from urllib.parse import quote
+
+import msgspec
+from yarl import URL
+
+from pulsar_operator.admin.broker import BrokerApi, BrokerError, topic_path
+from pulsar_operator.api.actions import Move, Split
+from pulsar_operator.api.names import dashed
+from pulsar_operator.api.stats import BrokerSample, SubscriptionDetails, Topic
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+READ_SECONDS = 8
+UNLOAD_SECONDS = 65
+MOVE_TRIES = 4
+CLAIM_PAUSE_SECONDS = 0.03
+# Heartbeats belong to their broker, and Pulsar's own topics to whichever it chooses.
+_CLIENTS_BUNDLE = re.compile(r"(?!pulsar/system/|pulsar/[^/]+:\d+/|sla-monitor/)[^/]+/[^/]+/0x\w+")
+
+
+class _Metrics(msgspec.Struct):
+    metrics: dict[str, Any]
+
+
+class _Details(msgspec.Struct):
+    subscriptions: dict[str, SubscriptionDetails]
+
+
+def _decode(answer: bytearray, shape: type[T]) -> T:
+    try:
+        return msgspec.json.decode(answer, type=shape)
+    except msgspec.DecodeError:
+        raise BrokerError("the answer could not be read") from None
+
+
+def _share(figures: dict[str, Any], name: str, whole: float | None) -> float | None:
+    value = figures.get(name)
+    return value / whole if whole and isinstance(value, int | float) and math.isfinite(value) and value >= 0 else None
+
+
+def sample_of(owned: bytearray, topics: bytearray, metrics: bytearray) -> BrokerSample:
+    by_bundle = {
+        name: kinds.get("persistent", {}) | kinds.get("non-persistent", {})
+        for namespace, bundles in _decode(topics, dict[str, dict[str, dict[str, dict[str, Topic]]]]).items()
+        for span, kinds in bundles.items()
+        if _CLIENTS_BUNDLE.fullmatch(name := f"{namespace}/{span}")
+    }
+    figures = {name: value for group in _decode(metrics, list[_Metrics]) for name, value in group.metrics.items()}
+    return BrokerSample(
+        owned=frozenset(filter(_CLIENTS_BUNDLE.fullmatch, _decode(owned, dict[str, msgspec.Raw]))),
+        topics=by_bundle,
+        refresh=zlib.crc32(topics),
+        cpu=_share(figures, "brk_lb_cpu_usage", 100),
+        # What is in use, not what the pool keeps from an earlier burst.
+        direct_memory=_share(figures, "brk_default_pool_used", figures.get("jvm_max_direct_memory")),
+        uptime=time.time() - (_share(figures, "jvm_start_time", 1000) or time.time()),
+    )
+
+
+class Brokers(BrokerApi):
+    def __init__(self, connection: dict[str, bytes], cluster_name: str, transfers: bool) -> None:
+        """`transfers` is true under the Extensible load manager, which can give a bundle to a named broker."""
+        super().__init__(connection)
+        self._cluster_name, self._transfers = cluster_name, transfers
+        self._ids: dict[str, str] = {}
+
+    async def _id(self, ip: str) -> str:
+        if dashed(ip) not in self._ids:
+            listed = _decode(await self.call("GET", ip, "admin/v2/brokers", READ_SECONDS), list[str])
+            self._ids = {broker_id.partition(".")[0]: broker_id for broker_id in listed}
+        if dashed(ip) not in self._ids:
+            raise BrokerError("it has not registered")
+        return self._ids[dashed(ip)]
+
+    async def sample(self, ip: str) -> BrokerSample:
+        owned = f"brokers/{self._cluster_name}/{quote(await self._id(ip), safe=':')}/ownedNamespaces"
+        paths = (owned, "broker-stats/topics", "broker-stats/metrics")
+        return sample_of(*[await self.call("GET", ip, f"admin/v2/{path}", READ_SECONDS) for path in paths])
+
+    async def details(self, ip: str, topic: str) -> dict[str, SubscriptionDetails]:
+        query = "subscriptionBacklogSize=false&excludePublishers=true&excludeConsumers=true"
+        answer = await self.call("GET", ip, f"admin/v2/{topic_path(topic)}/stats?{query}", READ_SECONDS)
+        return _decode(answer, _Details).subscriptions
+
+    async def _claim(self, ip: str, topic: str) -> str | None:
+        """The owner's dashed address. Under the Modular manager, this broker takes the bundle if nobody has it."""
+        with suppress(BrokerError):
+            answer = await self.call("GET", ip, f"lookup/v2/topic/{topic_path(topic)}?authoritative=true", READ_SECONDS)
+            urls = _decode(answer, dict[str, str | None])
+            return (URL(urls.get("httpUrlTls") or urls.get("httpUrl") or "").host or "").partition(".")[0]
+        return None
+
+    async def _hand_over(self, move: Move, owner: str, destination: str) -> None:
+        unload = f"admin/v2/namespaces/{quote(move.bundle)}/unload"
+        if self._transfers:
+            query = f"destinationBroker={quote(await self._id(destination))}"
+            await self.call("PUT", owner, f"{unload}?{query}", UNLOAD_SECONDS)
+            return
+        # The Modular manager's destinationBroker is a hint that any second client can beat, and that never expires.
+        unloading = asyncio.create_task(self.call("PUT", owner, unload, UNLOAD_SECONDS))
+        try:
+            while not (await asyncio.wait([unloading], timeout=CLAIM_PAUSE_SECONDS))[0]:
+                await self._claim(destination, move.topic)
+            unloading.result()
+        finally:
+            unloading.cancel()
+
+    async def move(self, move: Move, ips: dict[str, str]) -> bool:
+        """`ips` has every broker's address, by pod. Returns whether the destination owns the bundle."""
+        destination, by_label = ips[move.destination], {dashed(ip): ip for ip in ips.values()}
+        for tries_left in range(MOVE_TRIES, -1, -1):
+            owner = by_label.get(await self._claim(destination, move.topic) or "")
+            if owner == destination or not tries_left:
+                break
+            try:
+                if not owner:
+                    raise BrokerError("its owner is not known")
+                await self._hand_over(move, owner, destination)
+            except BrokerError as error:
+                log.info("moving %s: %s", move.bundle, error)
+                await asyncio.sleep(0.2)
+        return owner == destination
+
+    async def split(self, split: Split, ip: str) -> bool:
+        """Both halves stay where they are, so no client notices."""
+        path = f"admin/v2/namespaces/{quote(split.bundle)}/split?splitAlgorithmName=specified_positions_divide"
+        try:
+            await self.call("PUT", ip, path, UNLOAD_SECONDS, [split.position])
+        except BrokerError as error:
+            log.info("splitting %s: %s", split.bundle, error)
+            return False
+        return True

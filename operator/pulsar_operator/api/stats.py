@@ -1,0 +1,87 @@
+"""What brokers and bookies report. These are msgspec types, because a reading can hold 100,000 topics."""
+
+from dataclasses import dataclass
+
+from msgspec import Struct
+
+
+class _Report(Struct, rename="camel", gc=False, kw_only=True):
+    pass
+
+
+class Consumer(_Report):
+    available_permits: int
+    avg_messages_per_entry: float = 0
+    blocked_consumer_on_unacked_msgs: bool = False
+
+
+class Subscription(_Report):
+    msg_backlog: int
+    """In entries, which are batches. Rates are in messages."""
+    msg_rate_out: float
+    consumers: list[Consumer]
+    type: str = "None"
+    msg_rate_redeliver: float = 0
+    unacked_messages: int = 0
+    blocked_subscription_on_unacked_msgs: bool = False
+    number_of_entries_since_first_not_acked_message: int = 0
+    total_non_contiguous_deleted_messages_range: int = 0
+
+
+class Topic(_Report):
+    msg_rate_in: float
+    msg_throughput_in: float
+    msg_rate_out: float
+    msg_throughput_out: float
+    subscriptions: dict[str, Subscription]
+    backlog_size: int = 0
+
+
+class SubscriptionDetails(_Report):
+    """What only a call for one topic tells."""
+
+    msg_backlog: int
+    msg_delayed: int
+    dispatch_throttled_msg_events_by_topic_limit: int
+    dispatch_throttled_bytes_events_by_topic_limit: int
+    dispatch_throttled_msg_events_by_subscription_limit: int
+    dispatch_throttled_bytes_events_by_subscription_limit: int
+
+    @property
+    def times_throttled(self) -> int:
+        return (
+            self.dispatch_throttled_msg_events_by_topic_limit
+            + self.dispatch_throttled_bytes_events_by_topic_limit
+            + self.dispatch_throttled_msg_events_by_subscription_limit
+            + self.dispatch_throttled_bytes_events_by_subscription_limit
+        )
+
+
+@dataclass(frozen=True)
+class BrokerSample:
+    owned: frozenset[str]
+    """The bundles that it owns now."""
+    topics: dict[str, dict[str, Topic]]
+    """By bundle and name, as of the broker's last refresh."""
+    refresh: int
+    """Differs from one refresh to the next."""
+    cpu: float | None = None
+    """The share of its CPU that it used in the last whole minute."""
+    direct_memory: float | None = None
+    uptime: float = 0
+
+
+@dataclass(frozen=True)
+class Requests:
+    """Totals since the bookie started."""
+
+    done: float
+    milliseconds: float
+    in_progress: float
+
+
+@dataclass(frozen=True)
+class BookieSample:
+    adds: Requests
+    reads: Requests
+    pushes_back: bool

@@ -1,0 +1,187 @@
+"""One cluster's background work on brokers. Reading their load and moving bundles take turns, so no reading is torn."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Sequence
+from contextlib import AsyncExitStack, suppress
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+
+from prometheus_client import Counter
+
+from pulsar_operator.admin.broker import BrokerError
+from pulsar_operator.admin.brokers import Brokers
+from pulsar_operator.admin.pulsar import Pulsar
+from pulsar_operator.api.actions import Move, Split
+from pulsar_operator.api.load import Load
+from pulsar_operator.api.stats import BookieSample, BrokerSample
+from pulsar_operator.scaling.bookies import trouble
+from pulsar_operator.scaling.diagnosis import probe_result
+from pulsar_operator.scaling.reading import Probes, Reader, topics_to_probe
+from pulsar_operator.scaling.strain import needs_a_closer_look
+
+log = logging.getLogger(__name__)
+STEPS = Counter("pulsar_operator_bundle_steps", "Bundles that were moved or split", ["step", "outcome"])
+
+PARALLEL_MOVES = 4
+PARALLEL_READS = 8
+EAGER_SECONDS = 1
+STUCK = timedelta(minutes=1)
+BOOKIE_INTERVAL = timedelta(seconds=3)
+
+
+@dataclass(frozen=True)
+class Access:
+    connection: dict[str, bytes]
+    cluster_name: str
+    transfers: bool
+
+
+@dataclass(frozen=True)
+class Watchlist:
+    access: Access
+    brokers: dict[str, str]
+    """Addresses by pod, as is `bookies`."""
+    bookies: dict[str, str]
+    refresh_seconds: float
+    backlog_seconds: float | None
+    """None where no autoscaler asks for causes."""
+    changing: bool
+
+
+class TrafficWatch:
+    def __init__(self, pulsar: Pulsar, clock: Callable[[], datetime], wake: Callable[[], None]) -> None:
+        self._pulsar, self._clock, self._wake = pulsar, clock, wake
+        self.watchlist: Watchlist | None = None
+        self.load: Load | None = None
+        self._steps: list[Move | Split] = []
+        self.relocating = False
+        self._due = asyncio.Event()
+        self._session = AsyncExitStack()
+        self._api: tuple[Access, Brokers] | None = None
+        self._probes: Probes = {}
+        self._bookies: tuple[datetime, dict[str, BookieSample | None]] | None = None
+        self._stuck: dict[str, datetime] = {}
+        self._was_urgent = False
+
+    def follow(self, watchlist: Watchlist | None) -> None:
+        if watchlist != self.watchlist:
+            self.watchlist = watchlist
+            self._due.set()
+        if not watchlist:
+            self.load, self.relocating = None, False
+            self._steps.clear()
+
+    def relocate(self, steps: Sequence[Move | Split]) -> None:
+        self._steps, self.relocating = list(steps), True
+        self._due.set()
+
+    def abandon_steps(self) -> None:
+        self._steps.clear()
+
+    async def _brokers(self, access: Access) -> Brokers:
+        if not self._api or self._api[0] != access:
+            await self._session.aclose()
+            api = self._pulsar.brokers(access.connection, access.cluster_name, access.transfers)
+            self._api = access, await self._session.enter_async_context(api)
+        return self._api[1]
+
+    async def _take_steps(self, api: Brokers, ips: dict[str, str]) -> None:
+        while self._steps:
+            match step := self._steps.pop(0):
+                case Move() if step.destination in ips:
+                    done = await api.move(step, ips)
+                case Split() if step.owner in ips:
+                    done = await api.split(step, ips[step.owner])
+                case _:
+                    continue
+            STEPS.labels(type(step).__name__.lower(), "done" if done else "failed").inc()
+            if not done:
+                log.warning("gave up on %s", step)
+                self._stuck[step.bundle] = self._clock()
+
+    async def _samples(self, api: Brokers, ips: dict[str, str]) -> dict[str, BrokerSample]:
+        samples, turns = {}, asyncio.Semaphore(PARALLEL_READS)
+
+        async def sample(name: str) -> None:
+            async with turns:
+                with suppress(BrokerError):
+                    samples[name] = await api.sample(ips[name])
+
+        await asyncio.gather(*map(sample, ips))
+        return samples
+
+    async def _probe(self, api: Brokers, ip: str, name: str, load: Load) -> None:
+        broker = load.brokers[name]
+        earlier = {(lag.topic, lag.subscription): lag.probe for lag in broker.lags}
+        with suppress(BrokerError):
+            for topic in topics_to_probe(broker):
+                for subscription, details in (await api.details(ip, topic)).items():
+                    names = topic, subscription
+                    self._probes[names] = probe_result(details, earlier.get(names), self._clock())
+
+    async def _slow_bookies(self, ips: dict[str, str], earlier: dict[str, str] | None) -> dict[str, str] | None:
+        if self._bookies and self._clock() - self._bookies[0] < BOOKIE_INTERVAL:
+            return earlier
+        samples = dict(zip(ips, await asyncio.gather(*map(self._pulsar.bookie_sample, ips.values())), strict=True))
+        before, self._bookies = self._bookies, (self._clock(), samples)
+        if not before:
+            return None
+        known = samples.keys() & before[1].keys()
+        return {name: found for name in known if (found := trouble(before[1][name], samples[name]))}
+
+    async def _read(self, api: Brokers, watchlist: Watchlist) -> Load:
+        now, earlier = self._clock(), self.load
+        samples = await self._samples(api, watchlist.brokers)
+        probes, self._probes = self._probes, {}
+        reader = Reader(now, watchlist.backlog_seconds or float("inf"), watchlist.refresh_seconds, probes)
+        # In a thread, so that a cluster with very many topics holds up no other.
+        load = await asyncio.to_thread(reader.read, samples, earlier)
+        self._stuck = {bundle: time for bundle, time in self._stuck.items() if now - time < STUCK}
+        load = replace(load, stuck=frozenset(self._stuck))
+        if not watchlist.backlog_seconds:
+            return load
+        before = {name: broker.refresh for name, broker in earlier.brokers.items()} if earlier else {}
+        refreshed = [name for name, broker in load.brokers.items() if broker.refresh != before.get(name)]
+        await asyncio.gather(*(self._probe(api, watchlist.brokers[name], name, load) for name in refreshed))
+        if not needs_a_closer_look(load):
+            self._bookies = None
+            return load
+        return replace(
+            load, slow_bookies=await self._slow_bookies(watchlist.bookies, earlier.slow_bookies if earlier else None)
+        )
+
+    async def step(self) -> float | None:
+        """Returns the seconds until the next one, or None if there is nothing to watch."""
+        if not (watchlist := self.watchlist):
+            await self._session.aclose()
+            self._api, self._bookies = None, None
+            return None
+        api, relocates, earlier = await self._brokers(watchlist.access), self.relocating, self.load
+        await asyncio.gather(*(self._take_steps(api, watchlist.brokers) for _ in range(PARALLEL_MOVES)))
+        load = await self._read(api, watchlist)
+        if not self.watchlist:
+            return None
+        self.load, self.relocating = load, self.relocating and not relocates
+        is_urgent = watchlist.changing or (bool(watchlist.backlog_seconds) and needs_a_closer_look(load))
+        is_news = not earlier or relocates or (is_urgent and _outline(load) != _outline(earlier))
+        if is_news or is_urgent != self._was_urgent:
+            self._wake()
+        self._was_urgent = is_urgent
+        return EAGER_SECONDS if is_urgent else watchlist.refresh_seconds
+
+    async def run(self) -> None:
+        async with self._session:
+            while True:
+                self._due.clear()
+                try:
+                    pause = await self.step()
+                except Exception:
+                    log.exception("reading the brokers' load failed")
+                    self.load, self.relocating, pause = None, False, 5
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._due.wait(), pause)
+
+
+def _outline(load: Load) -> object:
+    return load.slow_bookies is None, {name: broker.refresh for name, broker in load.brokers.items()}

@@ -1,0 +1,170 @@
+"""Brings the brokers to the wanted revision and number. One leaves at a time, and only after it has been emptied."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from pulsar_operator.api.actions import Action, Announce, Delete, Patch
+from pulsar_operator.api.fields import Object
+from pulsar_operator.api.names import JOINED_ANNOTATION, NO_ROOM_ANNOTATION, Component
+from pulsar_operator.api.observation import Observation
+from pulsar_operator.api.pods import Pod
+from pulsar_operator.plan import handover
+from pulsar_operator.plan.broker_pods import (
+    broker_deployments,
+    is_proven,
+    leaving_since,
+    live_brokers,
+    refusal_of,
+    serving_brokers,
+)
+from pulsar_operator.plan.children import ensure, live_twin
+from pulsar_operator.plan.roll import WAITING, Roll, is_broken, is_held, is_suspect
+from pulsar_operator.plan.room import could_take_place, lacks_room
+from pulsar_operator.scaling.capacity import Capacity
+
+
+@dataclass
+class BrokerRoll(Roll):
+    cordoned: list[Pod] = field(default_factory=list)
+    """Pulsar should give them no bundles."""
+    moves_bundles: bool = False
+
+
+def _replicas(deployment: Object | None) -> int:
+    return int(deployment["spec"]["replicas"]) if deployment else 0
+
+
+def _scale(deployment: Object, replicas: int) -> Action:
+    return Patch(deployment, {"spec": {"replicas": replicas}})
+
+
+def old_deployments(seen: Observation, deployment: Object) -> list[Object]:
+    return [live for live in broker_deployments(seen) if live is not live_twin(seen, deployment)]
+
+
+class _Brokers:
+    def __init__(self, seen: Observation, deployment: Object, storage: Roll, capacity: Capacity) -> None:
+        self.seen, self.deployment, self.capacity = seen, deployment, capacity
+        self.live, self.olds = live_twin(seen, deployment), old_deployments(seen, deployment)
+        self.wanted, self.old_count = _replicas(deployment), sum(map(_replicas, self.olds))
+        self.updated = live_brokers(seen, deployment)
+        self.proven = [pod for pod in self.updated if is_proven(seen, pod)]
+        self.failures = [
+            f"{pod.name} cannot publish ({verdict.detail})"
+            for pod in self.updated
+            if (verdict := seen.broker_health.get(pod.name)) and not verdict.passed
+        ]
+        self.held = bool(self.olds) and is_held(storage, deployment, self.olds)
+        has_worked = self.proven or any(pod.annotation(JOINED_ANNOTATION) for pod in self.updated)
+        self.in_doubt = not has_worked and bool(self.held or self.failures or is_suspect(self.updated))
+        annotations = self.live["metadata"].get("annotations", {}) if self.live else {}
+        self.no_room = NO_ROOM_ANNOTATION in annotations
+        self.stopping = any(pod.is_stopping(seen.now) for pod in seen.pods(Component.BROKER))
+
+    def _drop_useless(self, old: Object) -> Iterator[Action]:
+        alive, replicas = live_brokers(self.seen, old), _replicas(old)
+        present = len(alive) if refusal_of(old) else max(replicas, len(alive))
+        # A ReplicaSet removes its unready pods first.
+        useful = present - sum(is_broken(self.seen, pod) for pod in alive)
+        if useful < replicas:
+            yield _scale(old, useful)
+        elif not replicas and not alive and not self.stopping:
+            yield Delete(old)
+
+    def tend_old(self) -> Iterator[Action]:
+        """While the new revision is in doubt, the old one stays whole, and provides any brokers that are added."""
+        if not self.in_doubt:
+            yield from (action for old in self.olds for action in self._drop_useless(old))
+        elif self.olds and (missing := self.wanted - self.no_room - self.old_count) > 0:
+            best = max(
+                self.olds, key=lambda old: sum(is_proven(self.seen, pod) for pod in live_brokers(self.seen, old))
+            )
+            if any(is_proven(self.seen, pod) for pod in live_brokers(self.seen, best)):
+                yield _scale(best, _replicas(best) + missing)
+
+    def note_room(self) -> Iterator[Action]:
+        if not self.live:
+            return
+        old = next(filter(_replicas, self.olds), None)
+        if self.no_room and not old:
+            yield Patch(self.live, {"metadata": {"annotations": {NO_ROOM_ANNOTATION: None}}})
+        is_surge_stuck = lacks_room(self.seen, self.live) and len(self.proven) + self.old_count >= self.wanted
+        if not old or self.no_room or self.held or self.stopping or not is_surge_stuck:
+            return
+        if self.proven or could_take_place(self.seen, self.deployment, old, live_brokers(self.seen, old)):
+            changes = {
+                "metadata": {"annotations": {NO_ROOM_ANNOTATION: "true"}},
+                "spec": {"replicas": len(self.proven)},
+            }
+            yield Patch(self.live, changes)
+            yield Announce("NoRoom", "There is no room for one more broker, so each is emptied and then replaced")
+
+    def grow(self) -> Iterator[Action]:
+        room = self.wanted - self.old_count + (not self.no_room)
+        if self.held or (self.no_room and self.stopping):
+            room = 0
+        elif self.old_count and not self.proven:
+            # One pod tries the new revision.
+            room = min(room, 1) if self.in_doubt else room
+        replicas = max(_replicas(self.live), min(self.wanted, room)) if self.wanted else 0
+        yield from ensure(self.seen, self.deployment | {"spec": self.deployment["spec"] | {"replicas": replicas}})
+
+    def departure(self) -> tuple[Object, list[Pod], str] | None:
+        """The Deployment that is to lose a pod, the pods that would be left with the load, and the reason."""
+        seen = self.seen
+        if self.live and _replicas(self.live) > self.wanted > 0:
+            order = handover.in_order_of_leaving(seen, self.updated)
+            return self.live, order[-self.wanted :], f"because {self.wanted} brokers are wanted"
+        # Without room, an old broker makes way once every new one works.
+        makes_way = self.no_room and len(self.proven) >= _replicas(self.live) and not self.held
+        if not self.old_count or len(self.proven) + self.old_count + makes_way <= self.wanted:
+            return None
+        outdated = handover.in_order_of_leaving(seen, [pod for old in self.olds for pod in live_brokers(seen, old)])
+        owners = (old for pod in outdated for old in self.olds if pod in live_brokers(seen, old))
+        old = next(filter(_replicas, owners), None) or next(filter(_replicas, self.olds))
+        return old, self.proven or outdated[1:], "whose settings are out of date"
+
+    def depart(self, deployment: Object, staying: list[Pod], why: str) -> tuple[Roll, Pod | None]:
+        pods, replicas = (
+            handover.in_order_of_leaving(self.seen, live_brokers(self.seen, deployment)),
+            _replicas(deployment),
+        )
+        if len(pods) > replicas:
+            return Roll([], "stopping a broker"), pods[0]
+        if len(pods) < replicas or not pods[0].ready or not self.wanted:
+            return Roll([_scale(deployment, replicas - 1 if self.wanted else 0)], "removing a broker"), None
+        able = [pod for pod in staying if pod in serving_brokers(self.seen) and pod != pods[0]]
+        if emptying := handover.empty(self.seen, pods[0], able, self.capacity, why):
+            return emptying, pods[0]
+        loaded = handover.mark_loaded(self.seen) if self.old_count else []
+        return Roll([*loaded, _scale(deployment, replicas - 1)], f"stopping {pods[0].name}"), pods[0]
+
+    def _recall_others(self, leaver: Pod | None) -> Iterator[Action]:
+        """A ReplicaSet can take another pod than the one that was emptied, and an edit can call the departure off."""
+        for deployment in broker_deployments(self.seen):
+            if len(pods := live_brokers(self.seen, deployment)) <= _replicas(deployment):
+                yield from (handover.recall(pod) for pod in pods if leaving_since(pod) and pod != leaver)
+
+    def plan(self) -> BrokerRoll:
+        step, leaver = Roll([*self.tend_old()] or [*self.note_room()]), None
+        if not step.actions:
+            if departure := self.departure():
+                step, leaver = self.depart(*departure)
+            elif not self.old_count or self.in_doubt:
+                step = handover.fill(self.seen, self.capacity)
+            # Applying comes first, because it repeats the count that was seen.
+            step.actions[:0] = [*self.grow(), *self._recall_others(leaver)]
+        progress = step.progress
+        if self.olds and not self.old_count:
+            progress = progress or "removing brokers of an earlier revision"
+        elif self.olds:
+            detail = WAITING if self.held else next(iter(self.failures), progress or "replacing them one at a time")
+            progress = f"{self.old_count} brokers are out of date; {detail}"
+        untried = [pod for pod in self.updated if self.old_count and pod not in self.proven]
+        cordoned = [*untried, *filter(leaving_since, live_brokers(self.seen))]
+        moves_bundles = bool(step.progress) or (bool(self.old_count) and not self.in_doubt)
+        return BrokerRoll(step.actions, progress, cordoned=cordoned, moves_bundles=moves_bundles)
+
+
+def roll_brokers(seen: Observation, deployment: Object, storage: Roll, capacity: Capacity) -> BrokerRoll:
+    return _Brokers(seen, deployment, storage, capacity).plan()

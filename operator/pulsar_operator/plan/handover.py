@@ -1,0 +1,100 @@
+"""Hands bundles to a broker that joins, and takes them from one that leaves."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from pulsar_operator.api.actions import Action, Announce, Patch, Relocate
+from pulsar_operator.api.names import JOINED_ANNOTATION, LEAVING_ANNOTATION
+from pulsar_operator.api.observation import Observation
+from pulsar_operator.api.pods import Pod
+from pulsar_operator.plan.broker_pods import (
+    has_joined,
+    is_proven,
+    leaving_since,
+    serving_brokers,
+    starting_brokers,
+)
+from pulsar_operator.plan.roll import Roll
+from pulsar_operator.scaling.capacity import Capacity
+from pulsar_operator.scaling.placement import Placement
+
+DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
+# Past these it is stopped as it is. Nothing is lost by that: on SIGTERM a broker unloads its bundles itself.
+EMPTYING_PATIENCE_SECONDS = 600
+SILENCE_PATIENCE_SECONDS = 20
+
+
+def _annotate(pod: Pod, annotations: dict[str, str | None]) -> Action:
+    return Patch(pod.raw, {"metadata": {"annotations": annotations}})
+
+
+def mark_joined(pod: Pod) -> Action:
+    return _annotate(pod, {JOINED_ANNOTATION: str(pod.restarts)})
+
+
+def recall(pod: Pod) -> Action:
+    """It is to stay after all, so it joins anew."""
+    return _annotate(pod, dict.fromkeys((LEAVING_ANNOTATION, DELETION_COST, JOINED_ANNOTATION)))
+
+
+def in_order_of_leaving(seen: Observation, pods: list[Pod]) -> list[Pod]:
+    """One that has begun, then those that serve nobody, then the newest of the most crowded zone and node."""
+    left, order = list(pods), []
+    while left:
+        nodes, zones = Counter(pod.node for pod in left), Counter(seen.zones.get(pod.node or "") for pod in left)
+        ranks = [
+            (
+                not pod.ready,
+                bool(leaving_since(pod)),
+                not is_proven(seen, pod),
+                zones[seen.zones.get(pod.node or "")],
+                nodes[pod.node],
+                pod.raw["metadata"]["creationTimestamp"],
+            )
+            for pod in left
+        ]
+        order.append(left.pop(ranks.index(max(ranks))))
+    return order
+
+
+def empty(seen: Observation, pod: Pod, staying: list[Pod], capacity: Capacity, why: str) -> Roll | None:
+    """None once it may be stopped."""
+    progress, since, load = f"emptying {pod.name}", leaving_since(pod), seen.load
+    if not since:
+        marks: dict[str, str | None] = {LEAVING_ANNOTATION: seen.now.isoformat(), DELETION_COST: "-1"}
+        return Roll([_annotate(pod, marks), Announce("EmptyingBroker", f"Emptying {pod.name}, {why}")], progress)
+    waited = (seen.now - since).total_seconds()
+    if not staying or waited > EMPTYING_PATIENCE_SECONDS:
+        return None
+    if seen.relocating:
+        return Roll([], progress)
+    names = {other.name for other in staying}
+    if not load or load.time < since or pod.name not in load.brokers or names.isdisjoint(load.brokers):
+        was_silent = not load or pod.name not in load.brokers or names.isdisjoint(load.brokers)
+        return None if was_silent and waited > SILENCE_PATIENCE_SECONDS else Roll([], progress)
+    moves = Placement(load, capacity, names).empty(pod.name)
+    return Roll([Relocate(moves)], progress) if moves else None
+
+
+def mark_loaded(seen: Observation) -> Iterator[Action]:
+    """A new broker that has taken an old one's bundles needs no others."""
+    for pod in serving_brokers(seen):
+        if not has_joined(pod) and seen.load and (broker := seen.load.brokers.get(pod.name)) and broker.bundles:
+            yield mark_joined(pod)
+
+
+def fill(seen: Observation, capacity: Capacity) -> Roll:
+    serving, load = serving_brokers(seen), seen.load
+    newcomers = [pod for pod in serving if not has_joined(pod)]
+    if not newcomers:
+        return Roll()
+    progress = f"handing bundles to {', '.join(pod.name for pod in newcomers[:3])}"
+    if seen.relocating:
+        return Roll([], progress)
+    answering = [pod for pod in newcomers if load and pod.name in load.brokers]
+    if load and answering:
+        placement = Placement(load, capacity, {pod.name for pod in serving}, len(starting_brokers(seen)))
+        if moves := placement.fill({pod.name for pod in answering}):
+            return Roll([Relocate(moves)], progress)
+    silent = [pod for pod in newcomers if load and pod.seconds_ready(seen.now) > 6 * SILENCE_PATIENCE_SECONDS]
+    return Roll([mark_joined(pod) for pod in answering or silent], progress)

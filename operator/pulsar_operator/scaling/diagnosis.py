@@ -1,0 +1,91 @@
+"""Why one subscription lags."""
+
+from datetime import datetime
+
+from pulsar_operator.api.load import Cause, Lag, Probe, Traffic
+from pulsar_operator.api.stats import Subscription, SubscriptionDetails, Topic
+
+LEAST_MESSAGES = 50
+# Time enough to start a broker and hand it bundles before the limit is reached.
+LOOKAHEAD_SECONDS = 120
+REFRESHES_KEPT = 6
+_SHARED = ("Shared", "Key_Shared")
+
+
+def _batch_size(topic: Topic, subscription: Subscription) -> float:
+    if sizes := [consumer.avg_messages_per_entry for consumer in subscription.consumers]:
+        return max(*sizes, 1)
+    if not topic.msg_throughput_in:
+        return 1
+    # Pulsar gives bytes only for the subscription that is furthest behind.
+    entries = max(each.msg_backlog for each in topic.subscriptions.values())
+    return max(topic.backlog_size / entries * topic.msg_rate_in / topic.msg_throughput_in, 1)
+
+
+def _holds_up(subscription: Subscription, consumers_stopped: int) -> bool:
+    """Only a Shared subscription dispatches around a consumer. A standby of a Failover one is never stopped."""
+    return consumers_stopped > (len(subscription.consumers) / 2 if subscription.type == "Shared" else 0)
+
+
+def _is_delivered(topic: Topic, subscription: Subscription, messages: float) -> bool:
+    """Most of the backlog is with the consumers already."""
+    if subscription.type in _SHARED:
+        return subscription.unacked_messages > messages / 2
+    # This count includes what was acknowledged out of order.
+    is_exact = not subscription.total_non_contiguous_deleted_messages_range
+    keeps_up = subscription.msg_rate_out >= 0.9 * topic.msg_rate_in
+    dispatched = subscription.number_of_entries_since_first_not_acked_message
+    return dispatched > subscription.msg_backlog / 2 and (is_exact or keeps_up)
+
+
+def _consumers_cause(
+    topic: Topic, subscription: Subscription, messages: float, starved: tuple[bool, ...]
+) -> Cause | None:
+    if not subscription.consumers:
+        return Cause.NO_CONSUMER
+    blocked = sum(consumer.blocked_consumer_on_unacked_msgs for consumer in subscription.consumers)
+    if subscription.blocked_subscription_on_unacked_msgs or _holds_up(subscription, blocked):
+        return Cause.UNACKNOWLEDGED
+    if subscription.msg_rate_redeliver > subscription.msg_rate_out / 4:
+        return Cause.REDELIVERY
+    # Permits are a point sample: a slow consumer has some for a moment, and a quick one has none for a moment.
+    if sum(starved) > len(starved) / 3:
+        return Cause.SLOW_CONSUMER
+    return Cause.UNACKNOWLEDGED if _is_delivered(topic, subscription, messages) else None
+
+
+def probe_result(details: SubscriptionDetails, earlier: Probe | None, now: datetime) -> Probe:
+    cause = None
+    if details.msg_delayed > details.msg_backlog / 2:
+        cause = Cause.DELAYED
+    elif details.times_throttled not in (0, earlier and earlier.times_throttled):
+        cause = Cause.RATE_LIMIT
+    return Probe(now, details.times_throttled, cause)
+
+
+def diagnose(
+    names: tuple[str, str], topic: Topic, limit: float, earlier: Lag | None, probe: Probe | None, is_fresh: bool
+) -> Lag | None:
+    """None for the few messages that are always on their way. `is_fresh` is false if `earlier` saw the same refresh."""
+    subscription = topic.subscriptions[names[1]]
+    messages = subscription.msg_backlog * _batch_size(topic, subscription)
+    rate_in, rate_out = topic.msg_rate_in, subscription.msg_rate_out
+    seconds = messages / (rate_in or rate_out) if rate_in or rate_out else None
+    if messages < LEAST_MESSAGES or (seconds is not None and seconds < min(1, limit / 2)):
+        return None
+
+    starved = earlier.starved if earlier else ()
+    if is_fresh or not earlier:
+        full = sum(consumer.available_permits <= 0 for consumer in subscription.consumers)
+        starved = (*starved, _holds_up(subscription, full))[-REFRESHES_KEPT:]
+    growth = 1 - rate_out / rate_in if rate_in else 0
+    grows = not earlier or (messages > earlier.messages if is_fresh else earlier.pressing)
+    pressing = seconds is None or seconds >= limit or (grows and seconds + growth * LOOKAHEAD_SECONDS >= limit)
+
+    symptom = _consumers_cause(topic, subscription, messages, starved)
+    cause = symptom or (probe and probe.cause)
+    if not cause:
+        is_sure = probe and starved[-2:] == (False, False) and seconds is not None and seconds >= limit / 10
+        cause = Cause.BROKERS if is_sure else Cause.UNKNOWN
+    arrival = Traffic(messages_out=rate_in, bytes_out=topic.msg_throughput_in)
+    return Lag(*names, cause, messages, seconds, pressing, arrival, starved, probe, not symptom)
