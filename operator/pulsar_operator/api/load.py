@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
+from functools import cached_property
 from typing import NamedTuple
 
 BYTES_PER_MESSAGE = 16 << 10
@@ -95,16 +96,20 @@ class BrokerLoad:
     pressure: float | None
     """How much of its CPU or direct memory it uses for these bundles, if that is known to last."""
     recent_memory: tuple[float, ...]
+    cpu_work: float = 0
+    """What it delivered, on average, in the minute that `cpu` covers."""
+    work_since: tuple[float, ...] = ()
+    """What it has delivered at each refresh since that minute."""
 
-    @property
+    @cached_property
     def demand(self) -> Traffic:
         return Traffic.total([bundle.demand for bundle in self.bundles.values()])
 
-    @property
+    @cached_property
     def delivered(self) -> Traffic:
         return Traffic.total([bundle.delivered for bundle in self.bundles.values()])
 
-    @property
+    @cached_property
     def lags(self) -> list[Lag]:
         return [lag for bundle in self.bundles.values() for lag in bundle.lags]
 
@@ -126,6 +131,7 @@ class Trial:
 
     count_before: int
     output_before: float
+    work_before: float
     by_backlog: bool
 
 

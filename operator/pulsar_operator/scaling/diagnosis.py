@@ -49,7 +49,7 @@ def _consumers_cause(
     if subscription.msg_rate_redeliver > subscription.msg_rate_out / 4:
         return Cause.REDELIVERY
     # Permits are a point sample: a slow consumer has some for a moment, and a quick one has none for a moment.
-    if sum(starved) > len(starved) / 3:
+    if sum(starved) > max(len(starved) / 3, 1):
         return Cause.SLOW_CONSUMER
     return Cause.UNACKNOWLEDGED if _is_delivered(topic, subscription, messages) else None
 
@@ -85,7 +85,8 @@ def diagnose(
     symptom = _consumers_cause(topic, subscription, messages, starved)
     cause = symptom or (probe and probe.cause)
     if not cause:
-        is_sure = probe and starved[-2:] == (False, False) and seconds is not None and seconds >= limit / 10
+        has_room = starved[-2:] == (False, False) or (len(starved) == REFRESHES_KEPT and sum(starved) == 1)
+        is_sure = probe and has_room and seconds is not None and seconds >= limit / 10
         cause = Cause.BROKERS if is_sure else Cause.UNKNOWN
     arrival = Traffic(messages_out=rate_in, bytes_out=topic.msg_throughput_in)
     return Lag(*names, cause, messages, seconds, pressing, arrival, starved, probe, not symptom)

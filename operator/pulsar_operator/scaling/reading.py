@@ -1,5 +1,6 @@
 """Turns what the brokers report into the load on each. Their rates lag behind a move, so the last reading helps."""
 
+import statistics
 import zlib
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
@@ -13,6 +14,7 @@ CPU_KNOWN_SECONDS = 70
 CPU_SETTLED = timedelta(seconds=130)
 WARM_SECONDS = 180
 MEMORY_SAMPLES = 3
+WORK_SAMPLES = 24
 PROBES_PER_BROKER = 8
 _KEEPS_UP = (Cause.BROKERS, Cause.UNKNOWN)
 
@@ -46,6 +48,14 @@ def _moved(bundle: Bundle, now: datetime) -> Bundle:
     """What its old broker was to blame for has to be seen anew."""
     lags = [lag._replace(cause=Cause.UNKNOWN, starved=()) if lag.cause is Cause.BROKERS else lag for lag in bundle.lags]
     return replace(bundle, moved_at=now, lags=lags)
+
+
+def _work_behind(cpu: float | None, work: float, earlier: BrokerLoad | None) -> tuple[float, tuple[float, ...]]:
+    """`cpu_work` and `work_since` after a refresh. A new CPU figure marks the end of a minute."""
+    since = (*(earlier.work_since if earlier else ()), work)
+    if earlier and earlier.cpu == cpu and len(since) < WORK_SAMPLES:
+        return earlier.cpu_work, since
+    return statistics.fmean(since), ()
 
 
 @dataclass(frozen=True)
@@ -117,10 +127,17 @@ class Reader:
             memory = (*memory, sample.direct_memory)[-MEMORY_SAMPLES:]
         cpu_lasts = sample.uptime >= WARM_SECONDS and not (changed_at and self.now - changed_at < CPU_SETTLED)
         pressures = [min(memory)] if len(memory) == MEMORY_SAMPLES else []
-        pressures += [sample.cpu] if cpu_lasts and sample.cpu is not None else []
         cpu = sample.cpu if sample.uptime >= CPU_KNOWN_SECONDS else None
-        settled = not self._is_recent(changed_at)
-        return BrokerLoad(bundles, sample.refresh, changed_at, settled, cpu, max(pressures, default=None), memory)
+        work = sum(bundle.delivered.work for bundle in bundles.values())
+        if earlier and not is_fresh and cpu == earlier.cpu:
+            cpu_work, work_since = earlier.cpu_work, earlier.work_since
+        else:
+            cpu_work, work_since = _work_behind(cpu, work, earlier)
+        if cpu_lasts and cpu is not None:
+            # The figure outlasts a burst or a drained backlog by up to two minutes.
+            pressures.append(cpu * work / cpu_work if work < cpu_work else cpu)
+        settled, pressure = not self._is_recent(changed_at), max(pressures, default=None)
+        return BrokerLoad(bundles, sample.refresh, changed_at, settled, cpu, pressure, memory, cpu_work, work_since)
 
     def read(self, samples: dict[str, BrokerSample], earlier: Load | None) -> Load:
         before = earlier.brokers if earlier else {}

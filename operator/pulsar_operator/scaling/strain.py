@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from pulsar_operator.api.load import BrokerLoad, Cause, Lag, Load, Traffic
 from pulsar_operator.scaling.capacity import Capacity
+from pulsar_operator.scaling.diagnosis import REFRESHES_KEPT
 
 HIGH_PRESSURE = 0.85
 # A broker that is flat out holds up more than a corner of its traffic.
@@ -27,6 +28,8 @@ class Strain:
     """The work at which they gave out, where no dispatch limit explains it."""
     catch_up: list[Traffic] = field(default_factory=list)
     """Dispatch beyond the arrival rate, to bring their backlogs under `backlogSeconds`."""
+    limited: set[str] = field(default_factory=set)
+    """Brokers that are at their dispatch limit."""
     by_backlog: bool = False
     flat_out: bool = False
     """Some broker dispatches all that it can, though that may be enough."""
@@ -36,6 +39,11 @@ class Strain:
     @property
     def ceiling(self) -> float | None:
         return statistics.mean(self.ceilings) if self.ceilings else None
+
+    @property
+    def at_dispatch_limit(self) -> bool:
+        """Each short broker is held back by a limit of its own, so another one is sure to help."""
+        return bool(self.short) and self.limited.issuperset(self.short)
 
 
 def is_pressed(broker: BrokerLoad) -> bool:
@@ -74,6 +82,8 @@ def _add_broker(strain: Strain, name: str, broker: BrokerLoad, limits: Capacity,
     """Returns its backlogs that brokers cause."""
     delivered = broker.delivered
     at_limit = limits.share(delivered) >= AT_LIMIT
+    if at_limit:
+        strain.limited.add(name)
     ceilings = [delivered.work * HIGH_PRESSURE / (broker.pressure or 1)] if is_pressed(broker) else []
     is_short, lags = bool(ceilings), []
     if _is_flat_out(broker, at_limit):
@@ -115,9 +125,12 @@ def find_strain(load: Load, limits: Capacity, limit: float, storage_trouble: str
     return strain
 
 
+def _may_be_held_up(lag: Lag) -> bool:
+    """A cause that stayed unknown for several refreshes, or on a topic at a standstill, is not about to show."""
+    is_open = lag.cause is Cause.UNKNOWN and lag.seconds is not None and len(lag.starved) < REFRESHES_KEPT
+    return lag.pressing and (lag.cause is Cause.BROKERS or is_open)
+
+
 def needs_a_closer_look(load: Load) -> bool:
     """While this is false, the bookies need not be asked, and no decision is urgent."""
-    return any(
-        is_pressed(broker) or any(lag.pressing and lag.cause in (Cause.BROKERS, Cause.UNKNOWN) for lag in broker.lags)
-        for broker in load.brokers.values()
-    )
+    return any(is_pressed(broker) or any(map(_may_be_held_up, broker.lags)) for broker in load.brokers.values())
