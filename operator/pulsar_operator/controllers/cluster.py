@@ -12,17 +12,17 @@ from pulsar_operator.admin.zookeeper import ZooKeeperError
 from pulsar_operator.api.errors import Refusal
 from pulsar_operator.api.fields import Object
 from pulsar_operator.api.load import History
-from pulsar_operator.api.names import Component, Environment
+from pulsar_operator.api.names import Environment
 from pulsar_operator.api.observation import Observation
 from pulsar_operator.api.status import ClusterStatus
 from pulsar_operator.controllers.act import act, announce
 from pulsar_operator.controllers.checks import Checks
 from pulsar_operator.controllers.metrics import AUTOSCALE_METRICS
 from pulsar_operator.controllers.observe import observe
-from pulsar_operator.controllers.traffic import Access, TrafficWatch, Watchlist
+from pulsar_operator.controllers.traffic import TrafficWatch
 from pulsar_operator.controllers.warnings import Warnings
+from pulsar_operator.controllers.watchlist import watchlist_for
 from pulsar_operator.kube.client import ApiError, Kube
-from pulsar_operator.plan.broker_pods import may_be_changing
 from pulsar_operator.plan.cluster import Plan, plan_cluster
 from pulsar_operator.plan.status import status_after, transitions
 
@@ -38,28 +38,6 @@ def _pause(status: ClusterStatus, seconds_unchanged: float) -> float:
     if reconciling and reconciling.status == "True":
         return min(1 + seconds_unchanged / 20, RESYNC_SECONDS)
     return RESYNC_SECONDS
-
-
-def _watchlist(seen: Observation, plan: Plan) -> Watchlist | None:
-    connection, cluster = seen.secret(seen.names.admin_secret), plan.cluster
-    if not cluster or "webServiceUrl" not in connection:
-        return None
-    brokers, changing = cluster.spec.brokers, may_be_changing(seen) and not seen.paused
-    if not changing and not brokers.autoscale:
-        return None
-
-    def ips(component: Component) -> dict[str, str]:
-        return {pod.name: pod.ip for pod in seen.pods(component) if pod.ip and pod.started and not pod.terminating}
-
-    transfers = "Extensible" in brokers.config.get("loadManagerClassName", "")
-    return Watchlist(
-        Access(connection, cluster.record.layout.cluster_name, transfers),
-        ips(Component.BROKER),
-        ips(Component.BOOKIE),
-        cluster.sizes.refresh_seconds,
-        brokers.autoscale.backlog_seconds if brokers.autoscale else None,
-        changing,
-    )
 
 
 @dataclass
@@ -116,7 +94,7 @@ class ClusterController:
         seen.load, seen.relocating, seen.history = memory.traffic.load, memory.traffic.relocating, memory.history
         plan = plan_cluster(seen)
         memory.history = plan.decision.history if plan.decision else None
-        memory.traffic.follow(_watchlist(seen, plan))
+        memory.traffic.follow(watchlist_for(seen, plan.cluster))
         if seen.paused:
             memory.traffic.abandon_steps()
         return seen, plan

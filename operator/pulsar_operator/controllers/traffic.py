@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime, timedelta
 
 from prometheus_client import Counter
@@ -15,6 +15,7 @@ from pulsar_operator.admin.pulsar import Pulsar
 from pulsar_operator.api.actions import Move, Split
 from pulsar_operator.api.load import Load
 from pulsar_operator.api.stats import BookieSample, BrokerSample
+from pulsar_operator.controllers.watchlist import Access, Watchlist
 from pulsar_operator.scaling.bookies import trouble
 from pulsar_operator.scaling.diagnosis import probe_result
 from pulsar_operator.scaling.reading import Probes, Reader, topics_to_probe
@@ -28,25 +29,6 @@ PARALLEL_READS = 8
 EAGER_SECONDS = 1
 STUCK = timedelta(minutes=1)
 BOOKIE_INTERVAL = timedelta(seconds=3)
-
-
-@dataclass(frozen=True)
-class Access:
-    connection: dict[str, bytes]
-    cluster_name: str
-    transfers: bool
-
-
-@dataclass(frozen=True)
-class Watchlist:
-    access: Access
-    brokers: dict[str, str]
-    """Addresses by pod, as is `bookies`."""
-    bookies: dict[str, str]
-    refresh_seconds: float
-    backlog_seconds: float | None
-    """None where no autoscaler asks for causes."""
-    changing: bool
 
 
 class TrafficWatch:
@@ -133,6 +115,11 @@ class TrafficWatch:
     async def _read(self, api: Brokers, watchlist: Watchlist) -> Load:
         now, earlier = self._clock(), self.load
         samples = await self._samples(api, watchlist.brokers)
+        if watchlist.changing:
+            # A silent broker is stopped without being emptied, so one missed answer must not count.
+            expected = earlier.brokers if earlier else watchlist.brokers
+            missed = {name: ip for name, ip in watchlist.brokers.items() if name in expected and name not in samples}
+            samples |= await self._samples(api, missed)
         probes, self._probes = self._probes, {}
         reader = Reader(now, watchlist.backlog_seconds or float("inf"), watchlist.refresh_seconds, probes)
         # In a thread, so that a cluster with very many topics holds up no other.
@@ -162,7 +149,8 @@ class TrafficWatch:
         load = await self._read(api, watchlist)
         if not self.watchlist:
             return None
-        self.load, self.relocating = load, self.relocating and not relocates
+        # A pass may have asked for more steps during the reading.
+        self.load, self.relocating = load, bool(self._steps) or (self.relocating and not relocates)
         is_urgent = watchlist.changing or (bool(watchlist.backlog_seconds) and needs_a_closer_look(load))
         is_news = not earlier or relocates or (is_urgent and _outline(load) != _outline(earlier))
         if is_news or is_urgent != self._was_urgent:
@@ -178,7 +166,8 @@ class TrafficWatch:
                     pause = await self.step()
                 except Exception:
                     log.exception("reading the brokers' load failed")
-                    self.load, self.relocating, pause = None, False, 5
+                    self.abandon_steps()
+                    self.load, self.relocating, pause = Load(self._clock(), {}), False, 5
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self._due.wait(), pause)
 

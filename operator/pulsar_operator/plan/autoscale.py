@@ -118,8 +118,12 @@ def _causes(status: AutoscaleStatus | None) -> set[str]:
     return {backlog.cause for backlog in status.backlogs or []} if status else set()
 
 
-def status_of(decision: Decision, before: AutoscaleStatus | None, now: datetime) -> AutoscaleStatus:
+def status_of(seen: Observation, decision: Decision) -> AutoscaleStatus:
     """Figures alone are no reason to write it, except once a minute while a backlog lasts."""
+    before, now = seen.status.autoscale, seen.now
+    # An operator that has just started has no reading yet, which is no news.
+    if before and not seen.load and before.replicas == decision.count:
+        return before
 
     def whole(figure: float | None) -> int | None:
         return None if figure is None else round(figure)

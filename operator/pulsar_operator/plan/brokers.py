@@ -56,9 +56,17 @@ class _Brokers:
         ]
         self.held = bool(self.olds) and is_held(storage, deployment, self.olds)
         has_worked = self.proven or any(pod.annotation(JOINED_ANNOTATION) for pod in self.updated)
-        self.in_doubt = not has_worked and bool(self.held or self.failures or is_suspect(self.updated))
+        failed = len(self.failures) + sum(is_broken(seen, pod) for pod in self.updated)
+        self.has_only_failed = not has_worked and 0 < len(self.updated) <= failed
+        is_refused = bool(self.live and refusal_of(self.live))
+        self.in_doubt = not has_worked and (
+            self.held or self.has_only_failed or is_refused or bool(self.failures) or is_suspect(self.updated)
+        )
         annotations = self.live["metadata"].get("annotations", {}) if self.live else {}
         self.no_room = NO_ROOM_ANNOTATION in annotations
+        if self.old_count and (fitting := annotations.get(NO_ROOM_ANNOTATION, "")).isdecimal():
+            # Fewer brokers fit than are wanted. The roll would wait for the rest, and it may be their cure.
+            self.wanted = min(self.wanted, int(fitting) or self.wanted)
         self.stopping = any(pod.is_stopping(seen.now) for pod in seen.pods(Component.BROKER))
 
     def _drop_useless(self, old: Object) -> Iterator[Action]:
@@ -88,12 +96,17 @@ class _Brokers:
         old = next(filter(_replicas, self.olds), None)
         if self.no_room and not old:
             yield Patch(self.live, {"metadata": {"annotations": {NO_ROOM_ANNOTATION: None}}})
-        is_surge_stuck = lacks_room(self.seen, self.live) and len(self.proven) + self.old_count >= self.wanted
+        placed = [pod for pod in live_brokers(self.seen) if pod.node]
+        is_trying = any(pod in self.updated and pod not in self.proven for pod in placed)
+        is_short = 0 < len(placed) < self.wanted
+        is_surge_stuck = lacks_room(self.seen, self.live, is_short) and not is_trying
         if not old or self.no_room or self.held or self.stopping or not is_surge_stuck:
             return
-        if self.proven or could_take_place(self.seen, self.deployment, old, live_brokers(self.seen, old)):
+        running = [pod for pod in live_brokers(self.seen, old) if pod in placed]
+        if self.proven or could_take_place(self.seen, self.deployment, old, running):
+            fitting = str(len(placed)) if is_short else "true"
             changes = {
-                "metadata": {"annotations": {NO_ROOM_ANNOTATION: "true"}},
+                "metadata": {"annotations": {NO_ROOM_ANNOTATION: fitting}},
                 "spec": {"replicas": len(self.proven)},
             }
             yield Patch(self.live, changes)
@@ -103,10 +116,12 @@ class _Brokers:
         room = self.wanted - self.old_count + (not self.no_room)
         if self.held or (self.no_room and self.stopping):
             room = 0
-        elif self.old_count and not self.proven:
-            # One pod tries the new revision.
-            room = min(room, 1) if self.in_doubt else room
+        elif self.old_count and self.in_doubt:
+            room = min(room, 1)
         replicas = max(_replicas(self.live), min(self.wanted, room)) if self.wanted else 0
+        if self.old_count and self.has_only_failed:
+            # One pod goes on trying the new revision. More would take the room of brokers that work.
+            replicas = min(replicas, 1)
         yield from ensure(self.seen, self.deployment | {"spec": self.deployment["spec"] | {"replicas": replicas}})
 
     def departure(self) -> tuple[Object, list[Pod], str] | None:
@@ -151,7 +166,7 @@ class _Brokers:
             if departure := self.departure():
                 step, leaver = self.depart(*departure)
             elif not self.old_count or self.in_doubt:
-                step = handover.fill(self.seen, self.capacity)
+                step = handover.fill(self.seen, self.capacity, self.updated if self.in_doubt else [])
             # Applying comes first, because it repeats the count that was seen.
             step.actions[:0] = [*self.grow(), *self._recall_others(leaver)]
         progress = step.progress
@@ -161,8 +176,8 @@ class _Brokers:
             detail = WAITING if self.held else next(iter(self.failures), progress or "replacing them one at a time")
             progress = f"{self.old_count} brokers are out of date; {detail}"
         untried = [pod for pod in self.updated if self.old_count and pod not in self.proven]
-        cordoned = [*untried, *filter(leaving_since, live_brokers(self.seen))]
-        moves_bundles = bool(step.progress) or (bool(self.old_count) and not self.in_doubt)
+        cordoned = [*untried, *(pod for pod in live_brokers(self.seen) if leaving_since(pod) or pod == leaver)]
+        moves_bundles = bool(step.progress) or bool(self.live and self.old_count and not self.in_doubt)
         return BrokerRoll(step.actions, progress, cordoned=cordoned, moves_bundles=moves_bundles)
 
 

@@ -22,6 +22,8 @@ DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 # Past these it is stopped as it is. Nothing is lost by that: on SIGTERM a broker unloads its bundles itself.
 EMPTYING_PATIENCE_SECONDS = 600
 SILENCE_PATIENCE_SECONDS = 20
+# Even a failed move disturbs clients, so a broker that takes no bundles is not offered every one.
+MOST_FAILED_MOVES = 4
 
 
 def _annotate(pod: Pod, annotations: dict[str, str | None]) -> Action:
@@ -60,18 +62,19 @@ def in_order_of_leaving(seen: Observation, pods: list[Pod]) -> list[Pod]:
 def empty(seen: Observation, pod: Pod, staying: list[Pod], capacity: Capacity, why: str) -> Roll | None:
     """None once it may be stopped."""
     progress, since, load = f"emptying {pod.name}", leaving_since(pod), seen.load
-    if not since:
+    reconciling = seen.status.condition("Reconciling")
+    # The time of a pause was not spent on emptying.
+    if not since or (reconciling and reconciling.reason == "Paused"):
         marks: dict[str, str | None] = {LEAVING_ANNOTATION: seen.now.isoformat(), DELETION_COST: "-1"}
         return Roll([_annotate(pod, marks), Announce("EmptyingBroker", f"Emptying {pod.name}, {why}")], progress)
     waited = (seen.now - since).total_seconds()
     if not staying or waited > EMPTYING_PATIENCE_SECONDS:
         return None
-    if seen.relocating:
+    if seen.relocating or not load or load.time < since:
         return Roll([], progress)
     names = {other.name for other in staying}
-    if not load or load.time < since or pod.name not in load.brokers or names.isdisjoint(load.brokers):
-        was_silent = not load or pod.name not in load.brokers or names.isdisjoint(load.brokers)
-        return None if was_silent and waited > SILENCE_PATIENCE_SECONDS else Roll([], progress)
+    if pod.name not in load.brokers or names.isdisjoint(load.brokers):
+        return None if waited > SILENCE_PATIENCE_SECONDS else Roll([], progress)
     moves = Placement(load, capacity, names).empty(pod.name)
     return Roll([Relocate(moves)], progress) if moves else None
 
@@ -83,7 +86,8 @@ def mark_loaded(seen: Observation) -> Iterator[Action]:
             yield mark_joined(pod)
 
 
-def fill(seen: Observation, capacity: Capacity) -> Roll:
+def fill(seen: Observation, capacity: Capacity, doubted: list[Pod]) -> Roll:
+    """A part is kept for each broker that is starting, unless it is `doubted`."""
     serving, load = serving_brokers(seen), seen.load
     newcomers = [pod for pod in serving if not has_joined(pod)]
     if not newcomers:
@@ -92,8 +96,9 @@ def fill(seen: Observation, capacity: Capacity) -> Roll:
     if seen.relocating:
         return Roll([], progress)
     answering = [pod for pod in newcomers if load and pod.name in load.brokers]
-    if load and answering:
-        placement = Placement(load, capacity, {pod.name for pod in serving}, len(starting_brokers(seen)))
+    if load and answering and len(load.stuck) < MOST_FAILED_MOVES:
+        starting = sum(pod not in doubted for pod in starting_brokers(seen))
+        placement = Placement(load, capacity, {pod.name for pod in serving}, starting)
         if moves := placement.fill({pod.name for pod in answering}):
             return Roll([Relocate(moves)], progress)
     silent = [pod for pod in newcomers if load and pod.seconds_ready(seen.now) > 6 * SILENCE_PATIENCE_SECONDS]

@@ -7,6 +7,8 @@ from pulsar_operator.plan.broker_pods import live_brokers, refusal_of
 
 # The scheduler and quotas take a moment to see that an earlier pod has gone.
 PATIENCE_SECONDS = 20
+# While brokers are missing already, a cluster autoscaler gets time to bring nodes before one more goes.
+SHORTAGE_PATIENCE_SECONDS = 240
 
 
 def _requests(spec: Object) -> dict[str, float]:
@@ -23,12 +25,13 @@ def is_quota_refusal(refusal: Object | None) -> bool:
     return bool(refusal and "exceeded quota" in refusal["message"])
 
 
-def lacks_room(seen: Observation, deployment: Object) -> bool:
+def lacks_room(seen: Observation, deployment: Object, is_short: bool) -> bool:
+    patience = SHORTAGE_PATIENCE_SECONDS if is_short else PATIENCE_SECONDS
     refusal = refusal_of(deployment)
     if refusal and is_quota_refusal(refusal):
-        return seconds_since(refusal.get("lastTransitionTime"), seen.now) > PATIENCE_SECONDS
+        return seconds_since(refusal.get("lastTransitionTime"), seen.now) > patience
     pods = live_brokers(seen, deployment)
-    return any(pod.unschedulable and pod.seconds_unready(seen.now) > PATIENCE_SECONDS for pod in pods)
+    return any(pod.unschedulable and pod.seconds_unready(seen.now) > patience for pod in pods)
 
 
 def could_take_place(seen: Observation, new: Object, old: Object, old_pods: list[Pod]) -> bool:

@@ -167,8 +167,7 @@ def status_after(seen: Observation, plan: Plan) -> ClusterStatus:
     if cluster := plan.cluster:
         status |= cluster.urls | {"quorum": cluster.quorum, "instanceId": cluster.record.instance_id}
         status |= {"largestMessageSize": cluster.record.largest_message_size}
-        before = seen.status.autoscale
-        status["autoscale"] = plan.decision and autoscale.status_of(plan.decision, before, seen.now)
+        status["autoscale"] = plan.decision and autoscale.status_of(seen, plan.decision)
     status |= {"observedGeneration": seen.resource["metadata"]["generation"], "conditions": _conditions(seen, plan)}
     return ClusterStatus.model_validate(status)
 
