@@ -11,6 +11,8 @@ settings.load_profile("seeded")
 async def world():
     """A default cluster that has settled, with its history forgotten."""
     settled = await World().declare().settle()
+    settled.advance(60)
+    await settled.settle()
     assert settled.holding() == {"Ready"}
     settled.kube.writes.clear()
     settled.most_storage_pods_down = 0

@@ -1,7 +1,7 @@
 """An API server in memory, with the interface of `Kube`."""
 
-import copy
 import itertools
+import pickle
 from datetime import UTC, datetime
 
 from pulsar_operator.kube.client import ApiError
@@ -11,9 +11,14 @@ class Crash(Exception):
     """The operator died just after a write."""
 
 
+def _copy(obj):
+    """Several times quicker than `deepcopy`."""
+    return pickle.loads(pickle.dumps(obj))
+
+
 def merge(base, changes):
     if not isinstance(changes, dict):
-        return copy.deepcopy(changes)
+        return _copy(changes)
     base = base if isinstance(base, dict) else {}
     merged = base | {key: merge(base.get(key), value) for key, value in changes.items()}
     return {key: value for key, value in merged.items() if value is not None}
@@ -21,6 +26,7 @@ def merge(base, changes):
 
 class FakeKube:
     def __init__(self):
+        self.now = datetime.now(UTC)
         self.objects = {}
         self.writes = []
         self.crash_after = None
@@ -28,15 +34,15 @@ class FakeKube:
         self._serial = itertools.count(1)
 
     def all(self, kind, component=None):
-        found = (obj for (of_kind, _), obj in sorted(self.objects.items()) if of_kind == kind)
+        found = (self.objects[key] for key in sorted(key for key in self.objects if key[0] == kind))
         label = "app.kubernetes.io/component"
         return [obj for obj in found if component in (None, obj["metadata"].get("labels", {}).get(label))]
 
     def put(self, obj):
         """A write by anyone but the operator."""
-        obj, key = copy.deepcopy(obj), (obj["kind"], obj["metadata"]["name"])
+        obj, key = _copy(obj), (obj["kind"], obj["metadata"]["name"])
         before = self.objects.get(key)
-        born = {"uid": f"uid-{next(self._serial)}", "generation": 0, "creationTimestamp": datetime.now(UTC).isoformat()}
+        born = {"uid": f"uid-{next(self._serial)}", "generation": 0, "creationTimestamp": self.now.isoformat()}
         meta = obj["metadata"] | {name: (before["metadata"] if before else born)[name] for name in born}
         meta["generation"] += not before or before.get("spec") != obj.get("spec")
         meta["resourceVersion"] = str(next(self._serial))
@@ -63,22 +69,24 @@ class FakeKube:
         self.note_write(verb, obj["kind"], obj["metadata"]["name"])
 
     async def get(self, kind, namespace, name):
-        return copy.deepcopy(self.objects.get((kind, name)))
+        return _copy(self.objects.get((kind, name)))
 
     async def list(self, kind, namespace, labelSelector=None, fieldSelector=None):
         wanted = dict([labelSelector.split("=")]) if labelSelector else {}
-        return [
-            copy.deepcopy(obj) for obj in self.all(kind) if wanted.items() <= obj["metadata"].get("labels", {}).items()
-        ]
+        return [_copy(obj) for obj in self.all(kind) if wanted.items() <= obj["metadata"].get("labels", {}).items()]
 
     async def apply(self, manifest):
         live = self.objects.get((manifest["kind"], manifest["metadata"]["name"]), {})
         templates = [obj.get("spec", {}).get("volumeClaimTemplates") for obj in (live, manifest)]
         if live and templates[0] != templates[1]:
             raise ApiError(422, "updates to statefulset spec are forbidden")
-        stored = self.put(self.webhook(copy.deepcopy(manifest)) | {"status": live.get("status", {})})
+        applied = self.webhook(_copy(manifest))
+        # Annotations that a patch added have another manager, so they stay.
+        if annotations := live.get("metadata", {}).get("annotations"):
+            applied["metadata"]["annotations"] = annotations | applied["metadata"].get("annotations", {})
+        stored = self.put(applied | {"status": live.get("status", {})})
         self._wrote("apply", manifest)
-        return copy.deepcopy(stored)
+        return _copy(stored)
 
     async def create(self, manifest):
         if (manifest["kind"], manifest["metadata"]["name"]) in self.objects:

@@ -5,12 +5,16 @@ import itertools
 from pulsar_operator.api import znodes
 from pulsar_operator.api.actions import CreateNodes, SetNode
 from pulsar_operator.api.observation import Metadata, Node, Verdict, ZooKeeperServer
+from pulsar_operator.api.stats import BookieSample, Requests
+from tests.unit.fake_brokers import FakeBrokers
 
 
 class FakePulsar:
     def __init__(self, kube):
         self.kube = kube
         self.nodes = {}
+        self.brokers = FakeBrokers(kube, self.nodes)
+        self.bookie_milliseconds = 2
         self.initialisations = 0
         self.named_by_ledgers = set()
         self.under_replicated = False
@@ -66,7 +70,13 @@ class FakePulsar:
         return bookie_id in self.named_by_ledgers
 
     async def can_publish(self, connection, ip=None):
-        return Verdict(self.publishes, "no answer")
+        asked = (pod for pod in self.kube.all("Pod", "broker") if ip and pod["status"].get("podIP") == ip)
+        is_mute = any("-Xmute" in str(pod["spec"]["containers"][0]["env"]) for pod in asked)
+        return Verdict(self.publishes and not is_mute, "no answer")
+
+    async def bookie_sample(self, ip):
+        done = self.kube.now.timestamp()
+        return BookieSample(Requests(done, done * self.bookie_milliseconds, 0), Requests(0, 0, 0), False)
 
     async def is_unreachable(self, ip, port):
         return Verdict(self.enforces_policies)

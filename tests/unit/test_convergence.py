@@ -39,6 +39,9 @@ EDITABLE = {
     "image": "mirror/pulsar@sha256:0123",
     "autoRecovery.replicas": 2,
     "brokers.replicas": 5,
+    "brokers.autoscale.min": 4,
+    "brokers.autoscale.mode": "Recommend",
+    "brokers.autoscale.schedules": [{"cron": "* * * * *", "duration": "1h", "min": 4}],
     "maxMessageSize": "1Mi",
     "quorum.ensemble": 3,
     "quorum.write": 1,
@@ -63,6 +66,8 @@ STORED = {
     "bookies.journal.count": 2,
     "bookies.ledgers.count": 2,
 }
+# These change nothing until there is load. Each has a test in test_autoscale.py.
+NEED_LOAD = [f"brokers.autoscale.{name}" for name in ("max", "backlogSeconds", "scaleInAfter")]
 
 
 def spec_with(path, value):
@@ -72,6 +77,8 @@ def spec_with(path, value):
 
 
 def base_for(path):
+    if path.startswith("brokers.autoscale."):
+        return {"brokers": {"replicas": 2, "autoscale": {"min": 3, "max": 4, "scaleInAfter": "10s"}}}
     if path.startswith("quorum."):
         return {"quorum": {"ensemble": 2, "write": 2, "ack": 1}}
     return {"zookeeper": {"log": {}}} if path.startswith("zookeeper.log.") else {}
@@ -111,7 +118,7 @@ def leaves(schema, path=""):
 
 
 def test_the_tables_here_cover_every_field():
-    assert sorted(leaves(schema_of(ClusterSpec))) == sorted(EDITABLE | STORED)
+    assert sorted(leaves(schema_of(ClusterSpec))) == sorted([*EDITABLE, *STORED, *NEED_LOAD])
 
 
 @pytest.mark.parametrize("path", EDITABLE)
@@ -122,6 +129,8 @@ async def test_a_field_changes_something_and_removing_it_changes_that_back(path)
     assert world.holding() == {"Ready"}
     assert outcome(world, exact=True) != before
     await world.declare(base_for(path)).settle()
+    if path.startswith("brokers.autoscale."):
+        await (await world.run(30)).settle()
     assert outcome(world, exact=True) == before
 
 

@@ -203,7 +203,7 @@ async def test_that_write_waits_while_a_broker_starts_because_it_can_deadlock_it
     await world.settle()
     assert world.pulsar.nodes[znodes.RACKS].version == version
     world.frozen = set()
-    await world.settle()
+    await world.run(60, every=30)
     assert world.pulsar.nodes[znodes.RACKS].version == version + 1
 
 

@@ -104,7 +104,9 @@ async def test_no_broker_takes_larger_messages_before_every_bookie_does(world):
     before = world.pod_uids()
     world.pulsar.under_replicated = True
     await world.declare({"maxMessageSize": "8Mi", "brokers": {"replicas": 4}}).settle()
-    assert world.pod_uids() == before
+    assert restarted(world, before) == set()
+    assert len(world.ready_brokers()) == 4
+    assert len({pod["owner"] for pod in world.kube.all("Pod", "broker")}) == 1
 
 
 async def test_while_tls_is_being_switched_the_service_keeps_the_old_ports(world):

@@ -1,11 +1,15 @@
 """The real controller in a simulated Kubernetes: workload controllers, a scheduler, and processes that start.
 
-An image with "missing" in it cannot be pulled, a JVM option -Xcrash crashes, and no node has 64 cores.
+An image with "missing" in it cannot be pulled, and no node has 64 cores. With the JVM option -Xcrash a process crashes,
+with -Xhang it never turns Ready, and with -Xmute a broker is Ready but cannot publish.
 """
 
 import asyncio
 import itertools
 import json
+import math
+from collections import Counter
+from datetime import timedelta
 
 from pulsar_operator.api import znodes
 from pulsar_operator.api.names import IDENTITY_ANNOTATION, Environment
@@ -18,10 +22,27 @@ from tests.unit.fake_pulsar import FakePulsar
 ENVIRONMENT = Environment("operators", "example.test", "apachepulsar/pulsar", True, False)
 CLAIM = "PersistentVolumeClaim"
 LONG_AGO = "2020-01-01T00:00:00Z"
+DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
+TICK_SECONDS = 0.01
 
 
 def is_ready(pod):
     return any((found["type"], found["status"]) == ("Ready", "True") for found in pod["status"].get("conditions", []))
+
+
+def _is_terminating(pod):
+    return "deletionTimestamp" in pod["metadata"]
+
+
+def _worth(pod):
+    """A ReplicaSet removes the lowest first. Among equals it takes the oldest here, which the operator never picks."""
+    cost = int(pod["metadata"].get("annotations", {}).get(DELETION_COST, 0))
+    return "nodeName" in pod["spec"], is_ready(pod), cost, pod["metadata"]["creationTimestamp"]
+
+
+def _without_the_loop(endless):
+    endless.close()
+    return asyncio.get_running_loop().create_future()
 
 
 def _waiting(reason, **more):
@@ -36,10 +57,16 @@ class World:
     def __init__(self, namespace="shop", environment=ENVIRONMENT):
         self.kube, self.namespace, self.environment = FakeKube(), namespace, environment
         self.pulsar = FakePulsar(self.kube)
+        self.brokers = self.pulsar.brokers
         self.disks = {}
         """What each claim holds: bookie ids, or "zookeeper"."""
         self.frozen, self.crashing = set(), set()
-        self.started_at = {}
+        self.started_at, self.restarts = {}, Counter()
+        self.room_on_nodes = self.room_in_quota = math.inf
+        """In broker pods."""
+        self.stops_slowly = False
+        """A broker that is removed stays Terminating for a step, and takes up room."""
+        self.after_step = lambda: None
         self.most_storage_pods_down = 0
         self._serial = itertools.count()
         for n in range(3):
@@ -47,6 +74,7 @@ class World:
                 {
                     "kind": "Node",
                     "metadata": {"name": f"node{n}", "labels": {"topology.kubernetes.io/zone": f"zone{n}"}},
+                    "status": {"allocatable": {"cpu": "8", "memory": "32Gi"}},
                 }
             )
         for name in ("standard", "nvme"):
@@ -54,7 +82,13 @@ class World:
         self.restart_operator()
 
     def restart_operator(self):
-        self.controller = ClusterController(self.kube, self.pulsar, self.environment, lambda key: None)
+        self.controller = ClusterController(
+            self.kube, self.pulsar, self.environment, lambda key: None, _without_the_loop, lambda: self.kube.now
+        )
+
+    def advance(self, seconds):
+        self.kube.now += timedelta(seconds=seconds)
+        self.brokers.flow(seconds)
 
     def declare(self, spec=None, **metadata):
         resource = {"apiVersion": "pulsar-operator.dev/v1alpha1", "kind": "PulsarCluster"}
@@ -79,26 +113,44 @@ class World:
             self.pulsar.nodes.clear()
 
     async def reconcile(self):
+        key = self.namespace, "orders"
         try:
-            await self.controller.reconcile((self.namespace, "orders"))
+            await self.controller.reconcile(key)
         except Crash:
             self.restart_operator()
+        self.advance(TICK_SECONDS)
+        if memory := self.controller.memories.get(key):
+            await memory.traffic.step()
         await asyncio.sleep(0)
+
+    async def run(self, seconds, every=5):
+        """One pass at each interval."""
+        for _ in range(seconds // every):
+            self.advance(every)
+            await self.reconcile()
+            self.step()
+        return self
+
+    async def until(self, has_happened, every=0):
+        for _ in range(100):
+            if has_happened():
+                return self
+            self.advance(every)
+            await self.reconcile()
+            self.step()
+        raise AssertionError(f"it never happened: {self.status}")
+
+    def _versions(self):
+        versions = {key: obj["metadata"]["resourceVersion"] for key, obj in self.kube.objects.items()}
+        return versions, len(self.kube.writes), len(self.brokers.moves), len(self.brokers.failed_moves)
 
     async def settle(self):
         quiet = 0
         for _ in range(300):
-            before = (
-                {key: obj["metadata"]["resourceVersion"] for key, obj in self.kube.objects.items()},
-                len(self.kube.writes),
-            )
+            before = self._versions()
             await self.reconcile()
             self.step()
-            after = (
-                {key: obj["metadata"]["resourceVersion"] for key, obj in self.kube.objects.items()},
-                len(self.kube.writes),
-            )
-            quiet = quiet + 1 if before == after else 0
+            quiet = quiet + 1 if before == self._versions() else 0
             if quiet == 2:
                 return self
         raise AssertionError(f"never settled: {self.kube.writes[-10:]}")
@@ -127,12 +179,21 @@ class World:
     def pod_uids(self):
         return {pod["metadata"]["name"]: pod["metadata"]["uid"] for pod in self.kube.all("Pod")}
 
+    def broker_names(self):
+        return {pod["metadata"]["name"] for pod in self.kube.all("Pod", "broker") if not _is_terminating(pod)}
+
+    def ready_brokers(self):
+        return {name for name in self.broker_names() if is_ready(self.kube.objects["Pod", name])}
+
     def deleted(self, kind):
         return [name for verb, of_kind, name in self.kube.writes if (verb, of_kind) == ("delete", kind)]
 
     def step(self):
         for pod in self.kube.all("Pod"):
-            self._run(pod)
+            if _is_terminating(pod):
+                del self.kube.objects["Pod", pod["metadata"]["name"]]
+            else:
+                self._run(pod)
         for stateful_set in self.kube.all("StatefulSet"):
             self._sync_stateful_set(stateful_set)
         for deployment in self.kube.all("Deployment"):
@@ -142,6 +203,8 @@ class World:
         registered = {pod.get("registered") for pod in self.kube.all("Pod", "bookie") if is_ready(pod)}
         for name in self.pulsar.children(znodes.WRITABLE).keys() - registered - {"readonly"}:
             del self.pulsar.nodes[f"{znodes.WRITABLE}/{name}"]
+        self.brokers.scatter()
+        self.after_step()
 
     def _make_pod(self, owner, name, claims=()):
         template = owner["spec"]["template"]
@@ -177,23 +240,37 @@ class World:
             self.kube.put(stateful_set | {"status": status})
 
     def _sync_deployment(self, deployment):
-        pods, revision = (
-            sorted(self._owned_pods(deployment), key=is_ready, reverse=True),
-            digest(deployment["spec"]["template"]),
-        )
+        pods = sorted(self._owned_pods(deployment), key=_worth, reverse=True)
+        revision = digest(deployment["spec"]["template"])
+        is_broker = deployment["spec"]["template"]["spec"]["containers"][0]["name"] == "broker"
         keep = [pod for pod in pods if pod["metadata"]["labels"]["controller-revision-hash"] == revision]
         for pod in pods:
-            if pod not in keep[: deployment["spec"]["replicas"]]:
+            if pod in keep[: deployment["spec"]["replicas"]]:
+                continue
+            if is_broker and self.stops_slowly:
+                self.kube.put(merge(pod, {"metadata": {"deletionTimestamp": self.kube.now.isoformat()}}))
+            else:
                 del self.kube.objects["Pod", pod["metadata"]["name"]]
-        for _ in range(deployment["spec"]["replicas"] - len(keep)):
+        missing = max(deployment["spec"]["replicas"] - len(keep), 0)
+        allowed = max(self.room_in_quota - len(self.kube.all("Pod", "broker")), 0) if is_broker else missing
+        for _ in range(min(missing, allowed)):
             self._make_pod(deployment, f"{deployment['metadata']['name']}-{next(self._serial)}")
+        if (missing > allowed) != bool(deployment["status"].get("conditions")):
+            since = self.kube.now.isoformat()
+            refusal = {"type": "ReplicaFailure", "message": "exceeded quota: pods", "lastTransitionTime": since}
+            self.kube.put(deployment | {"status": {"conditions": [refusal] if missing > allowed else []}})
+
+    def _fits_a_node(self, container):
+        placed = sum("nodeName" in pod["spec"] for pod in self.kube.all("Pod", "broker"))
+        is_full = container["name"] == "broker" and placed >= self.room_on_nodes
+        return not is_full and container["resources"]["requests"]["cpu"] != "64"
 
     def _schedule(self, pod):
         claims = [self.kube.objects.get((CLAIM, name)) for name in pod["claims"]]
         bindable = all(
             claim and ("StorageClass", claim["spec"]["storageClassName"]) in self.kube.objects for claim in claims
         )
-        if not bindable or pod["spec"]["containers"][0]["resources"]["requests"]["cpu"] == "64":
+        if not bindable or not self._fits_a_node(pod["spec"]["containers"][0]):
             refusal = {"type": "PodScheduled", "status": "False", "message": "0/3 nodes are available"}
             return pod | {"status": {"phase": "Pending", "conditions": [refusal]}}
         for claim in claims:
@@ -234,7 +311,7 @@ class World:
             return _waiting("ImagePullBackOff")
         if "-Xcrash" in json.dumps(container["env"]):
             return _crashing()
-        if pod["metadata"]["name"] in self.frozen:
+        if pod["metadata"]["name"] in self.frozen or "-Xhang" in json.dumps(container["env"]):
             return {}
         if pod["metadata"]["uid"] in self.crashing:
             return _crashing()
@@ -250,6 +327,7 @@ class World:
         else:
             container = pod["spec"]["containers"][0]
             state = {"name": container["name"], "image": container["image"]} | self._process(pod, container)
+            state.setdefault("restartCount", self.restarts[pod["metadata"]["name"]])
             state.setdefault(
                 "state",
                 {
@@ -259,7 +337,12 @@ class World:
                 },
             )
             ready = {"type": "Ready", "status": str(bool(state.get("ready")))}
-            ready |= {"lastTransitionTime": LONG_AGO} if state.get("ready") else {}
+            if container["name"] == "broker":
+                earlier = next(iter(pod["status"]["conditions"]), {})
+                is_same = earlier.get("status") == ready["status"]
+                ready = earlier if is_same else ready | {"lastTransitionTime": self.kube.now.isoformat()}
+            elif state.get("ready"):
+                ready |= {"lastTransitionTime": LONG_AGO}
             after = pod | {
                 "status": pod["status"] | {"phase": "Running", "containerStatuses": [state], "conditions": [ready]}
             }
