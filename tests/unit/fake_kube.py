@@ -1,6 +1,5 @@
 """An API server in memory, with the interface of `Kube`."""
 
-import itertools
 import pickle
 from datetime import UTC, datetime
 
@@ -31,7 +30,7 @@ class FakeKube:
         self.writes = []
         self.crash_after = None
         self.webhook = lambda obj: obj
-        self._serial = itertools.count(1)
+        self._version = 0
 
     def all(self, kind, component=None):
         found = (self.objects[key] for key in sorted(key for key in self.objects if key[0] == kind))
@@ -42,10 +41,11 @@ class FakeKube:
         """A write by anyone but the operator."""
         obj, key = _copy(obj), (obj["kind"], obj["metadata"]["name"])
         before = self.objects.get(key)
-        born = {"uid": f"uid-{next(self._serial)}", "generation": 0, "creationTimestamp": self.now.isoformat()}
+        self._version += 1
+        born = {"uid": f"uid-{self._version}", "generation": 0, "creationTimestamp": self.now.isoformat()}
         meta = obj["metadata"] | {name: (before["metadata"] if before else born)[name] for name in born}
         meta["generation"] += not before or before.get("spec") != obj.get("spec")
-        meta["resourceVersion"] = str(next(self._serial))
+        meta["resourceVersion"] = str(self._version)
         self.objects[key] = obj | {"metadata": meta}
         return self.objects[key]
 

@@ -1,7 +1,5 @@
 """ZooKeeper's tree and the answers of a running Pulsar, in memory, with the interface of `Pulsar`."""
 
-import itertools
-
 from pulsar_operator.api import znodes
 from pulsar_operator.api.actions import CreateNodes, SetNode
 from pulsar_operator.api.observation import Metadata, Node, Verdict, ZooKeeperServer
@@ -21,11 +19,12 @@ class FakePulsar:
         self.enforces_policies = True
         self.publishes = True
         self.has_auditor = True
-        self._zxid = itertools.count(1)
+        self._zxid = 0
 
     def set(self, path, data=b""):
         version = self.nodes[path].version + 1 if path in self.nodes else 0
-        self.nodes[path] = Node(data, version, next(self._zxid))
+        self._zxid += 1
+        self.nodes[path] = Node(data, version, self._zxid)
 
     def children(self, parent):
         return {path.rpartition("/")[2]: node for path, node in self.nodes.items() if path.rpartition("/")[0] == parent}

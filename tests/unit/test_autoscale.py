@@ -9,7 +9,7 @@ from prometheus_client import REGISTRY
 
 from pulsar_operator.api import znodes
 from pulsar_operator.api.names import PAUSED_ANNOTATION
-from tests.unit.world import World
+from tests.unit.world import World, settled
 
 CEILING = 1000
 
@@ -21,10 +21,10 @@ def spec(replicas=None, **autoscale):
 
 async def running(**fields):
     """Two brokers, a third full, with the history forgotten."""
-    world = await World().declare(spec(**fields)).settle()
+    world = await settled(spec(**fields))
     world.brokers.ceiling = CEILING
     world.brokers.load(bundles=24, rate=30)
-    await (await world.run(45, every=15)).settle()
+    await world.run(45, every=15)
     assert (world.brokers.spread(), world.status["autoscale"]["reason"]) == ([12, 12], "Steady")
     world.kube.writes.clear()
     return world
@@ -170,7 +170,7 @@ async def test_the_count_survives(upset):
 
 @pytest.mark.parametrize("config", [{}, {"a": 1}])
 async def test_switching_it_on_keeps_the_count_even_without_replicas(config):
-    world = await World().declare({"brokers": {"replicas": 5}}).settle()
+    world = await settled({"brokers": {"replicas": 5}})
     await world.declare({"brokers": {"autoscale": {"min": 1, "max": 8}, "config": config}}).settle()
     assert (len(world.ready_brokers()), world.record.brokers) == (5, 5)
 

@@ -14,7 +14,7 @@ from pulsar_operator.api.observation import CHILD_KINDS
 from pulsar_operator.pki import certificates
 from pulsar_operator.plan.credentials import needed_hosts
 from tests.unit.fake_kube import merge
-from tests.unit.world import World, is_ready
+from tests.unit.world import World, is_ready, settled
 
 TIER_VALUES = {
     "resources.requests.cpu": "300m",
@@ -123,7 +123,7 @@ def test_the_tables_here_cover_every_field():
 
 @pytest.mark.parametrize("path", EDITABLE)
 async def test_a_field_changes_something_and_removing_it_changes_that_back(path):
-    world = await add_own_certificate(World()).declare(base_for(path)).settle()
+    world = add_own_certificate(await settled(base_for(path)))
     before = outcome(world, exact=True)
     await world.declare(spec_with(path, EDITABLE[path])).settle()
     assert world.holding() == {"Ready"}
@@ -136,7 +136,7 @@ async def test_a_field_changes_something_and_removing_it_changes_that_back(path)
 
 @pytest.mark.parametrize("path", STORED)
 async def test_a_field_that_shapes_storage_changes_a_new_cluster(path):
-    plain, changed = [await World().declare(spec).settle() for spec in (base_for(path), spec_with(path, STORED[path]))]
+    plain, changed = [await settled(spec) for spec in (base_for(path), spec_with(path, STORED[path]))]
     assert changed.holding() == {"Ready"}
     assert outcome(changed) != outcome(plain)
 
@@ -210,15 +210,13 @@ async def bring_up(crash_after):
 
 
 async def change(crash_after):
-    world = await World().declare({"bookies": {"replicas": 2}, "brokers": {"replicas": 2}}).settle()
-    world.kube.writes.clear()
+    world = await settled({"bookies": {"replicas": 2}, "brokers": {"replicas": 2}})
     world.kube.crash_after = crash_after
     return await world.declare({"version": "4.2.4", "bookies": {"replicas": 3}, "brokers": {"replicas": 2}}).settle()
 
 
 async def lose_a_disk(crash_after):
-    world = await World().declare().settle()
-    world.kube.writes.clear()
+    world = await settled()
     world.kube.crash_after = crash_after
     world.delete_claims("journal-orders-bookie-1")
     return await world.settle()

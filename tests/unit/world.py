@@ -5,7 +5,7 @@ with -Xhang it never turns Ready, and with -Xmute a broker is Ready but cannot p
 """
 
 import asyncio
-import itertools
+import copy
 import json
 import math
 from collections import Counter
@@ -68,7 +68,7 @@ class World:
         """A broker that is removed stays Terminating for a step, and takes up room."""
         self.after_step = lambda: None
         self.most_storage_pods_down = 0
-        self._serial = itertools.count()
+        self._pods_made = 0
         for n in range(3):
             self.kube.put(
                 {
@@ -254,7 +254,8 @@ class World:
         missing = max(deployment["spec"]["replicas"] - len(keep), 0)
         allowed = max(self.room_in_quota - len(self.kube.all("Pod", "broker")), 0) if is_broker else missing
         for _ in range(min(missing, allowed)):
-            self._make_pod(deployment, f"{deployment['metadata']['name']}-{next(self._serial)}")
+            self._make_pod(deployment, f"{deployment['metadata']['name']}-{self._pods_made}")
+            self._pods_made += 1
         if (missing > allowed) != bool(deployment["status"].get("conditions")):
             since = self.kube.now.isoformat()
             refusal = {"type": "ReplicaFailure", "message": "exceeded quota: pods", "lastTransitionTime": since}
@@ -348,3 +349,23 @@ class World:
             }
         if after != pod:
             self.kube.put(after)
+
+
+_SETTLED = {}
+
+
+async def settled(spec=None):
+    """A cluster that has run for a minute, with its writes forgotten. Each spec is brought up once, and then copied."""
+    if (key := digest(spec)) not in _SETTLED:
+        world = await World().declare(spec).settle()
+        world.advance(60)
+        await world.settle()
+        world.kube.writes.clear()
+        world.most_storage_pods_down, world.controller = 0, None
+        _SETTLED[key] = world
+    world = copy.deepcopy(_SETTLED[key])
+    world.restart_operator()
+    # The second pass has the results of the checks that the first one began.
+    await world.reconcile()
+    await world.reconcile()
+    return world
