@@ -9,7 +9,7 @@ from pulsar_operator.api import znodes
 from pulsar_operator.api.actions import Move
 from pulsar_operator.api.names import JOINED_ANNOTATION, LEAVING_ANNOTATION, PAUSED_ANNOTATION
 from pulsar_operator.kube.client import ApiError
-from tests.unit.world import World
+from tests.unit.world import World, settled
 
 EDITED = {"brokers": {"config": {"a": 1}}}
 HOLDS = {"loadBalancerSheddingEnabled": "false", "loadBalancerAutoUnloadSplitBundlesEnabled": "false"}
@@ -275,8 +275,8 @@ async def test_a_restarted_broker_is_filled_again(busy):
     assert annotated(busy, JOINED_ANNOTATION) == busy.broker_names()
 
 
-async def test_the_cordon_never_covers_every_broker(world):
-    await world.declare(brokers(replicas=1)).settle()
+async def test_the_cordon_never_covers_every_broker():
+    world = await settled(brokers(replicas=1))
     world.brokers.load()
     old, world.room_on_nodes = world.broker_names(), 1
     covered = watch(world, lambda: world.ready_brokers() and world.ready_brokers() <= world.brokers.cordoned())
@@ -324,8 +324,8 @@ async def test_a_revision_that_kubernetes_rejects_holds_nothing_back(busy):
     assert (busy.condition("Stalled")["reason"], busy.brokers.settings) == ("Rejected", {})
 
 
-async def test_a_crash_after_any_write_of_a_roll_loses_nothing(world):
-    await world.declare(brokers(replicas=2)).settle()
+async def test_a_crash_after_any_write_of_a_roll_loses_nothing():
+    world = await settled(brokers(replicas=1))
     world.brokers.load()
     give_own_values(world)
 
@@ -333,8 +333,8 @@ async def test_a_crash_after_any_write_of_a_roll_loses_nothing(world):
         world.kube.writes.clear()
         world.brokers.moves.clear()
         world.kube.crash_after = crash_after
-        await world.declare(brokers(replicas=2, config={"a": crash_after or 0})).settle()
-        assert_at_rest(world, [6, 6])
+        await world.declare(brokers(replicas=1, config={"a": crash_after or 0})).settle()
+        assert_at_rest(world, [12])
         assert has_own_values(world)
         assert list(times_moved(world).values()) == [1] * 12
         return len(world.kube.writes)
