@@ -66,6 +66,8 @@ class Lag(NamedTuple):
     """Whether its consumers had no room for more, at each of the last refreshes."""
     probe: Probe | None
     may_be_brokers: bool
+    unexplained: int = 0
+    """For how many refreshes in a row it has been pressing without a known cause."""
 
 
 @dataclass(frozen=True)

@@ -89,4 +89,5 @@ def diagnose(
         is_sure = probe and has_room and seconds is not None and seconds >= limit / 10
         cause = Cause.BROKERS if is_sure else Cause.UNKNOWN
     arrival = Traffic(messages_out=rate_in, bytes_out=topic.msg_throughput_in)
-    return Lag(*names, cause, messages, seconds, pressing, arrival, starved, probe, not symptom)
+    unexplained = (earlier.unexplained if earlier else 0) + is_fresh if pressing and cause is Cause.UNKNOWN else 0
+    return Lag(*names, cause, messages, seconds, pressing, arrival, starved, probe, not symptom, unexplained)

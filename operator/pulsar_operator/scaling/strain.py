@@ -50,9 +50,14 @@ def is_pressed(broker: BrokerLoad) -> bool:
     return (broker.pressure or 0) >= HIGH_PRESSURE and broker.delivered.messages_in > 0
 
 
-def _catch_up(lag: Lag, limit: float) -> Traffic:
-    part = min(max((lag.seconds or 0) - limit, 0) / CATCH_UP_SECONDS, MOST_CATCH_UP)
-    return Traffic(*(part * rate for rate in lag.arrival))
+def _catch_up(lags: list[Lag], limit: float) -> Traffic:
+    messages = size = 0.0
+    for lag in lags:
+        if lag.seconds and lag.seconds > limit:
+            part = min((lag.seconds - limit) / CATCH_UP_SECONDS, MOST_CATCH_UP)
+            messages += part * lag.arrival.messages_out
+            size += part * lag.arrival.bytes_out
+    return Traffic(messages_out=messages, bytes_out=size)
 
 
 def _is_held_up(lag: Lag) -> bool:
@@ -69,11 +74,11 @@ def _is_flat_out(broker: BrokerLoad, at_limit: bool) -> bool:
 def _with_granularity(broker: BrokerLoad, capacity: Capacity) -> list[Lag]:
     lags = []
     for bundle in broker.bundles.values():
+        is_hot = capacity.share(bundle.demand) > 1
         for lag in filter(_is_held_up, bundle.lags):
-            if capacity.share(bundle.busy_topics.get(lag.topic, Traffic())) > 1:
-                lag = lag._replace(cause=Cause.HOT_PARTITION)
-            elif capacity.share(bundle.demand) > 1:
-                lag = lag._replace(cause=Cause.HOT_BUNDLE)
+            if is_hot:
+                is_alone_too_much = capacity.share(bundle.busy_topics.get(lag.topic, Traffic())) > 1
+                lag = lag._replace(cause=Cause.HOT_PARTITION if is_alone_too_much else Cause.HOT_BUNDLE)
             lags.append(lag)
     return lags
 
@@ -89,14 +94,15 @@ def _add_broker(strain: Strain, name: str, broker: BrokerLoad, limits: Capacity,
     if _is_flat_out(broker, at_limit):
         capacity = limits if at_limit else replace(limits, work=delivered.work)
         lags = _with_granularity(broker, capacity)
-        catch_up = [_catch_up(lag, limit) for lag in lags if lag.cause is not Cause.HOT_PARTITION]
+        curable = [lag for lag in lags if lag.cause is not Cause.HOT_PARTITION]
+        catch_up = _catch_up(curable, limit)
         # One partition that lags alone says nothing about the broker, and would lag on any other.
-        is_shared = bool(catch_up) or len({lag.topic for lag in lags}) > 1
+        is_shared = bool(curable) or len({lag.topic for lag in lags}) > 1
         strain.flat_out |= is_shared
-        if broker.settled and Traffic.total([broker.demand, *catch_up]).work_out > delivered.work_out:
+        if broker.settled and broker.demand.work_out + catch_up.work_out > delivered.work_out:
             strain.strained.append(name)
             strain.by_backlog = True
-            strain.catch_up += catch_up
+            strain.catch_up.append(catch_up)
             ceilings += [delivered.work] if is_shared and not at_limit and delivered.work else []
             is_short |= is_shared
     if is_short and broker.settled:
@@ -127,7 +133,7 @@ def find_strain(load: Load, limits: Capacity, limit: float, storage_trouble: str
 
 def _may_be_held_up(lag: Lag) -> bool:
     """A cause that stayed unknown for several refreshes, or on a topic at a standstill, is not about to show."""
-    is_open = lag.cause is Cause.UNKNOWN and lag.seconds is not None and len(lag.starved) < REFRESHES_KEPT
+    is_open = lag.cause is Cause.UNKNOWN and lag.seconds is not None and lag.unexplained < REFRESHES_KEPT
     return lag.pressing and (lag.cause is Cause.BROKERS or is_open)
 
 
