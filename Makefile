@@ -2,7 +2,7 @@ VENV := .venv/bin
 RUN := lab/lab run
 LOCK := $(VENV)/uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header --no-annotate pyproject.toml
 
-.PHONY: demo test lint unit integration e2e benchmark generate lock lab down
+.PHONY: demo test lint unit integration e2e drills benchmark generate lock lab down
 
 demo: lab
 	$(RUN) python -m lab.demo
@@ -27,8 +27,12 @@ integration: lab
 e2e: lab
 	$(RUN) pytest tests/e2e -v --durations=10
 
+drills: lab
+	$(RUN) pytest tests/drills -v --durations=0
+
 benchmark: lab
 	$(RUN) python -m benchmarks.first_message $(if $(CHART),--chart $(CHART))
+	$(RUN) python -m benchmarks.elastic $(if $(CHART),--chart $(CHART))
 
 generate: lab
 	$(RUN) python -m tools.generate

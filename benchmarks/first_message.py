@@ -1,7 +1,5 @@
 """Times apply to first acknowledged message, and to every pod Ready, for the operator and the Apache Helm chart."""
 
-import json
-import os
 import statistics
 import time
 from collections.abc import Callable
@@ -11,37 +9,11 @@ from pathlib import Path
 
 import click
 
-from lab.client import ClientPod, admin_secret
-from lab.kubectl import apply, create_namespace, delete_namespace, get, install_operator, kubectl, run, until
+from benchmarks.sides import NAMESPACE, PATIENCE, PODS, chart_option, install_with_chart, install_with_operator
+from lab.client import ClientPod
+from lab.kubectl import create_namespace, delete_namespace, get, install_operator, until
 
-NAMESPACE = "benchmark"
-# Both sides default to 3 ZooKeeper servers, 4 bookies, 3 brokers, 1 auto-recovery pod and quorum 2/2/2.
-PODS = 11
-PATIENCE = 900
-CHART_TIERS = ("zookeeper", "bookkeeper", "autorecovery", "broker", "proxy", "oxia", "function_worker")
 Install = Callable[[], dict[str, str]]
-
-
-def install_with_operator() -> dict[str, str]:
-    resource = {"apiVersion": "pulsar-operator.dev/v1alpha1", "kind": "PulsarCluster", "metadata": {"name": "pulsar"}}
-    apply(NAMESPACE, {**resource, "spec": {"version": os.environ["PULSAR_VERSION"]}})
-    kubectl(NAMESPACE, "wait", "--for=create", "secret/pulsar-admin")
-    return admin_secret(NAMESPACE, "pulsar")
-
-
-def install_with_chart(chart: Path) -> dict[str, str]:
-    domain = kubectl(NAMESPACE, "exec", "client", "--", "cat", "/etc/resolv.conf").split(" svc.")[1].split()[0]
-    values = {
-        "clusterDomain": domain,
-        "defaultPulsarImageRepository": os.environ["PULSAR_REPOSITORY"],
-        "defaultPulsarImageTag": os.environ["PULSAR_VERSION"],
-        "components": {"proxy": False, "toolset": False},
-        "affinity": {"anti_affinity": False},
-        "victoria-metrics-k8s-stack": {"enabled": False},
-        **{tier: {"podMonitor": {"enabled": False}} for tier in CHART_TIERS},
-    }
-    run("helm", "install", "pulsar", str(chart), "--namespace", NAMESPACE, "--values=-", stdin=json.dumps(values))
-    return {"serviceUrl": f"pulsar://pulsar-broker.{NAMESPACE}.svc.{domain}:6650"}
 
 
 def last_pod_ready() -> float | None:
@@ -67,7 +39,7 @@ def measure(install: Install) -> tuple[float, float]:
 
 
 @click.command(help=__doc__)
-@click.option("--chart", type=click.Path(exists=True, path_type=Path), help="The Apache chart: a folder or archive.")
+@chart_option
 @click.option("--runs", default=3, show_default=True)
 def main(chart: Path | None, runs: int) -> None:
     install_operator()

@@ -18,7 +18,7 @@ class Traffic:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._process.communicate(timeout=30)
+        self._process.communicate("\n", timeout=30)
 
     def ask(self, **request: Any) -> dict[str, float]:
         """Takes `rate`, for all topics together, and `restart_counts`. Returns the counts so far."""

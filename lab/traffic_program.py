@@ -1,6 +1,6 @@
 """Runs in the client pod: numbered messages at a steady rate, and consumers that check them.
 
-It answers each line of JSON on its input with one, and ends with its input or after MAX_SECONDS.
+It answers each line of JSON on its input with one, and ends at an empty line or after MAX_SECONDS.
 """
 
 import itertools
@@ -118,7 +118,7 @@ def main() -> None:
     threading.Timer(MAX_SECONDS, os._exit, [1]).start()
     traffic = Traffic(**json.loads(sys.stdin.readline()))
     print("{}", flush=True)
-    for line in sys.stdin:
+    while line := sys.stdin.readline().strip():
         request = json.loads(line)
         traffic.rate = request.get("rate", traffic.rate)
         if request.get("restart_counts"):

@@ -7,10 +7,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 from lab.client import ClientPod, admin_secret
-from lab.kubectl import apply, get, kubectl, until
+from lab.kubectl import apply, get, kubectl, operator_metrics, until
+from lab.metrics import BUNDLE_STEPS, total
+from lab.traffic import Traffic
 from tests.unit.fake_kube import merge
 
 PATIENCE = 480
+SMALL = {"zookeeper": {"replicas": 1}, "bookies": {"replicas": 2}, "autoRecovery": {"replicas": 0}}
 
 
 class Cluster:
@@ -104,6 +107,29 @@ class Cluster:
     def send(self, topic, count=20, **options):
         self.stored[topic] = len(self.call("send", topic=topic, count=count, **options))
 
+    def traffic(self, topics, **options):
+        return Traffic(self.client, self.connection, topics, **options)
+
+    @property
+    def autoscale(self):
+        return self.status.get("autoscale", {})
+
+    def await_autoscale(self, seconds=120, **fields):
+        return until(lambda: fields.items() <= (now := self.autoscale).items() and now, f"{fields}", seconds)
+
+    def owners(self, namespace="public/default"):
+        """The bundles of each broker."""
+        owned = {id_: self.admin(f"brokers/{self.name}/{id_}/ownedNamespaces") for id_ in self.admin("brokers")}
+        return {id_: {name for name in names if name.startswith(f"{namespace}/")} for id_, names in owned.items()}
+
+    def limit_dispatch(self, rate):
+        """A ceiling for each broker that needs no CPU."""
+        self.admin(f"brokers/configuration/dispatchThrottlingRateInMsg/{rate}", method="POST")
+
+    def events(self, reason):
+        selector = f"reason={reason},involvedObject.name={self.name}"
+        return [event["message"] for event in get(self.namespace, "events", "--field-selector", selector)["items"]]
+
     def assert_nothing_lost(self):
         assert self.stored
         for topic, count in self.stored.items():
@@ -122,6 +148,21 @@ class Cluster:
             self.stored[topic] = len(sending.result())
         assert self.stored[topic] > 0
         self.assert_nothing_lost()
+
+
+def assert_all_delivered(traffic):
+    counts = traffic.finish(180)
+    assert counts["sent"] > 0
+    assert (counts["failed"], counts["disordered"]) == (0, 0)
+
+
+def await_catch_up(traffic, messages):
+    until(lambda: traffic.ask()["backlog"] > 2 * messages, "a backlog")
+    until(lambda: traffic.ask()["backlog"] < messages, "the backlog to be worked off", 240)
+
+
+def moves(outcome="done"):
+    return total(operator_metrics(), BUNDLE_STEPS, step="move", outcome=outcome)
 
 
 READ_TREE = """

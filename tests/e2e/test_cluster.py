@@ -239,19 +239,20 @@ def test_a_hung_bookie_is_dropped_before_its_copies_fill_the_brokers_memory(clus
     assert cluster.lives() == before
 
 
-def test_a_broker_that_is_slow_to_turn_ready_fails_no_lookup_and_a_revert_removes_it(cluster):
-    before = cluster.lives()
+def test_a_broker_that_is_slow_to_turn_ready_takes_no_load_fails_no_lookup_and_a_revert_removes_it(cluster):
+    def bundles_taken(namespace):
+        cluster.admin(f"namespaces/{namespace}", method="PUT")
+        assert cluster.call("flood", topic=f"{namespace}/topic", producers=16, count=1, size=0) == 16
+        return next(bundles for id_, bundles in cluster.owners(namespace).items() if id_ not in earlier_ids)
+
+    before, earlier_ids = cluster.lives(), cluster.admin("brokers")
     cluster.apply({"brokers": {"podTemplate": {"spec": {"readinessGates": [{"conditionType": "example.test/never"}]}}}})
     until(lambda: len(cluster.admin("brokers")) == 4, "the new broker to register", PATIENCE, pause=3)
-    cluster.admin("namespaces/public/slow", method="PUT")
-    assert cluster.call("flood", topic="public/slow/topic", producers=16, count=1, size=0) == 16
-    (slow,) = (pod for name, pod in cluster.pods("broker").items() if name not in before)
-    (broker_id,) = (
-        id_ for id_ in cluster.admin("brokers") if id_.startswith(re.sub("[.:]", "-", slow["status"]["podIP"]) + ".")
-    )
-    assert any(
-        bundle.startswith("public/slow") for bundle in cluster.admin(f"brokers/orders/{broker_id}/ownedNamespaces")
-    )
+    assert not bundles_taken("public/cordoned")
+    cluster.kubectl("annotate", "pulsarcluster/orders", "pulsar-operator.dev/paused=true")
+    cluster.await_reason("Reconciling", "Paused")
+    assert bundles_taken("public/slow")
+    cluster.kubectl("annotate", "pulsarcluster/orders", "pulsar-operator.dev/paused-")
     cluster.apply()
     cluster.await_settled()
     assert cluster.lives() == before

@@ -19,6 +19,13 @@ def memory(value):
     return {"bookies": {"resources": {"limits": {"memory": value}}}}
 
 
+LUNCH = {"cron": "0 12 * * mon-fri", "duration": "2h", "min": 3}
+
+
+def autoscale(**fields):
+    return {"brokers": {"autoscale": {"min": 1, "max": 4} | fields}}
+
+
 @pytest.mark.parametrize(
     ("spec", "message"),
     [
@@ -53,6 +60,13 @@ def memory(value):
         ({"clusterName": "a/b"}, "spec.clusterName.*only letters"),
         ({"clusterName": "global"}, "spec.clusterName.*reserves"),
         ({"security": {"tls": {"enabled": False, "secretName": "own"}}}, "secretName.*set enabled to true"),
+        (autoscale(min=5), "autoscale.min.*lower min or raise max"),
+        (autoscale(max=None), "autoscale.max: Required"),
+        (autoscale(mode="auto"), 'autoscale.mode.*"Auto", "Recommend"'),
+        *((autoscale(scaleInAfter=value), "scaleInAfter.*such as 90s") for value in ("10", "10 minutes", "-1m", "1M")),
+        (autoscale(schedules=[LUNCH | {"min": 5}]), "autoscale.schedules.*lower it or raise max"),
+        (autoscale(schedules=[LUNCH | {"cron": "CRON_TZ=UTC 0 12 * * *"}]), r"schedules\[0\].cron.*into timeZone"),
+        (autoscale(schedules=[LUNCH | {"cron": "12:00"}]), r"schedules\[0\].cron.*minute, hour"),
     ],
     ids=str,
 )
@@ -71,6 +85,8 @@ def test_a_name_that_cannot_go_into_a_host_name_is_refused(name):
     "spec",
     [
         {},
+        *(autoscale(scaleInAfter=value) for value in ("90s", "1h 30m", "1.5H", "10m\n")),
+        autoscale(schedules=[LUNCH | {"cron": " 30 11,17 * * MON-FRI\n", "timeZone": "europe/berlin"}]),
         *({"brokers": {"resources": {"requests": {"cpu": cpu}}}} for cpu in (1, 0.5, "0.5", "500m")),
         *(memory(value) for value in ("8G", "8Gi", "1.5Gi", 8589934592)),
         {"version": "4.0.13", "brokers": {"config": {"a": 1, "b": True, "c": 0.95, "d": "text"}}},

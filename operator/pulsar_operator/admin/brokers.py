@@ -24,7 +24,7 @@ T = TypeVar("T")
 READ_SECONDS = 8
 UNLOAD_SECONDS = 65
 MOVE_TRIES = 4
-CLAIM_PAUSE_SECONDS = 0.03
+CLAIM_PAUSE_SECONDS = 0.05
 # Heartbeats belong to their broker, and Pulsar's own topics to whichever it chooses.
 _CLIENTS_BUNDLE = re.compile(r"(?!pulsar/system/|pulsar/[^/]+:\d+/|sla-monitor/)[^/]+/[^/]+/0x\w+")
 
@@ -74,6 +74,8 @@ class Brokers(BrokerApi):
         super().__init__(connection)
         self._cluster_name, self._transfers = cluster_name, transfers
         self._ids: dict[str, str] = {}
+        self._warm: set[str] = set()
+        self._warming = asyncio.Lock()
 
     async def _id(self, ip: str) -> str:
         if dashed(ip) not in self._ids:
@@ -116,8 +118,7 @@ class Brokers(BrokerApi):
         finally:
             unloading.cancel()
 
-    async def move(self, move: Move, ips: dict[str, str]) -> bool:
-        """`ips` has every broker's address, by pod. Returns whether the destination owns the bundle."""
+    async def _move(self, move: Move, ips: dict[str, str]) -> bool:
         destination, by_label = ips[move.destination], {dashed(ip): ip for ip in ips.values()}
         for tries_left in range(MOVE_TRIES, -1, -1):
             owner = by_label.get(await self._claim(destination, move.topic) or "")
@@ -130,7 +131,21 @@ class Brokers(BrokerApi):
             except BrokerError as error:
                 log.info("moving %s: %s", move.bundle, error)
                 await asyncio.sleep(0.2)
+        if owner == destination:
+            # This loads the topic, sooner than its clients would after their back-off.
+            with suppress(BrokerError):
+                await self.details(destination, move.topic)
         return owner == destination
+
+    async def move(self, move: Move, ips: dict[str, str]) -> bool:
+        """`ips` has every broker's address, by pod. Returns whether the destination owns the bundle."""
+        self._warm &= ips.keys()
+        # A JVM takes a second over its first topic, so only one bundle's clients should wait for that.
+        async with self._warming:
+            if move.destination not in self._warm:
+                self._warm.add(move.destination)
+                return await self._move(move, ips)
+        return await self._move(move, ips)
 
     async def split(self, split: Split, ip: str) -> bool:
         """Both halves stay where they are, so no client notices."""

@@ -61,6 +61,8 @@ class Announce:
     reason: str
     message: str
     warning: bool = False
+    may_flicker: bool = False
+    """It follows from samples, so it is not repeated for a while."""
 
 
 @dataclass(frozen=True)

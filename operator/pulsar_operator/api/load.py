@@ -68,6 +68,8 @@ class Lag(NamedTuple):
     may_be_brokers: bool
     unexplained: int = 0
     """For how many refreshes in a row it has been pressing without a known cause."""
+    times_delivered: int = 0
+    """For how many refreshes in a row its consumers have held most of it."""
 
 
 @dataclass(frozen=True)

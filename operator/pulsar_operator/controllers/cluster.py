@@ -4,11 +4,12 @@ import asyncio
 import time
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import partial
 
 from pulsar_operator.admin.pulsar import Pulsar
 from pulsar_operator.admin.zookeeper import ZooKeeperError
+from pulsar_operator.api.actions import Announce
 from pulsar_operator.api.errors import Refusal
 from pulsar_operator.api.fields import Object
 from pulsar_operator.api.load import History
@@ -30,6 +31,7 @@ Key = tuple[str, str]
 """Namespace and name."""
 
 RESYNC_SECONDS = 30
+QUIET = timedelta(minutes=10)
 
 
 def _pause(status: ClusterStatus, seconds_unchanged: float) -> float:
@@ -50,6 +52,14 @@ class Memory:
     history: History | None = None
     applied: dict[tuple[str, str], str] = field(default_factory=dict)
     last_change: float = field(default_factory=time.monotonic)
+    announced: dict[str, datetime] = field(default_factory=dict)
+
+    def is_news(self, news: Announce, now: datetime) -> bool:
+        if not news.may_flicker:
+            return True
+        if is_news := news.reason not in self.announced or now - self.announced[news.reason] > QUIET:
+            self.announced[news.reason] = now
+        return is_news
 
 
 class ClusterController:
@@ -92,7 +102,8 @@ class ClusterController:
             child: r for child, r in memory.applied.items() if child[1] in seen.objects[child[0]]
         }
         seen.load, seen.relocating, seen.history = memory.traffic.load, memory.traffic.relocating, memory.history
-        plan = plan_cluster(seen)
+        # Deciding over very many topics must hold up no other cluster.
+        plan = await asyncio.to_thread(plan_cluster, seen) if seen.load else plan_cluster(seen)
         memory.history = plan.decision.history if plan.decision else None
         memory.traffic.follow(watchlist_for(seen, plan.cluster))
         if seen.paused:
@@ -126,7 +137,8 @@ class ClusterController:
             await kube.replace(resource | {"status": status.dump()}, "/status")
             memory.last_change = time.monotonic()
             for news in transitions(seen.status, status, plan):
-                await announce(kube, seen, news)
+                if memory.is_news(news, seen.now):
+                    await announce(kube, seen, news)
         if failure:
             raise failure
         return 0.1 if plan.actions else _pause(status, time.monotonic() - memory.last_change)

@@ -27,6 +27,7 @@ STEPS = Counter("pulsar_operator_bundle_steps", "Bundles that were moved or spli
 PARALLEL_MOVES = 4
 PARALLEL_READS = 8
 EAGER_SECONDS = 1
+EAGER_FOR = timedelta(seconds=30)
 STUCK = timedelta(minutes=1)
 BOOKIE_INTERVAL = timedelta(seconds=3)
 
@@ -44,7 +45,7 @@ class TrafficWatch:
         self._probes: Probes = {}
         self._bookies: tuple[datetime, dict[str, BookieSample | None]] | None = None
         self._stuck: dict[str, datetime] = {}
-        self._was_urgent = False
+        self._urgent_since: datetime | None = None
 
     def follow(self, watchlist: Watchlist | None) -> None:
         if watchlist != self.watchlist:
@@ -153,10 +154,12 @@ class TrafficWatch:
         self.load, self.relocating = load, bool(self._steps) or (self.relocating and not relocates)
         is_urgent = watchlist.changing or (bool(watchlist.backlog_seconds) and needs_a_closer_look(load))
         is_news = not earlier or relocates or (is_urgent and _outline(load) != _outline(earlier))
-        if is_news or is_urgent != self._was_urgent:
+        if is_news or is_urgent != bool(self._urgent_since):
             self._wake()
-        self._was_urgent = is_urgent
-        return EAGER_SECONDS if is_urgent else watchlist.refresh_seconds
+        self._urgent_since = (self._urgent_since or load.time) if is_urgent else None
+        # Asking between refreshes gains a few seconds, which matters only when trouble begins.
+        is_eager = watchlist.changing or (self._urgent_since and load.time - self._urgent_since < EAGER_FOR)
+        return EAGER_SECONDS if is_eager else watchlist.refresh_seconds
 
     async def run(self) -> None:
         async with self._session:

@@ -154,7 +154,7 @@ def announcements(before: AutoscaleStatus | None, after: AutoscaleStatus | None,
     if not before or not after:
         return
     if after.reason in _WARNINGS and after.reason != before.reason:
-        yield Announce(after.reason, after.message, warning=True)
+        yield Announce(after.reason, after.message, warning=True, may_flicker=True)
     elif after.reason in _CHANGES and automatic and after.replicas != before.replicas:
         yield Announce(after.reason, after.message)
     elif after.reason in _CHANGES and not automatic and after.recommended != before.recommended:
@@ -162,7 +162,7 @@ def announcements(before: AutoscaleStatus | None, after: AutoscaleStatus | None,
     for cause in sorted(_causes(after) - _causes(before) - {Cause.UNKNOWN}):
         worst = next(backlog for backlog in after.backlogs or [] if backlog.cause == cause)
         message = f"{worst.subscription} on {worst.topic} is {worst.messages} messages behind: {ADVICE[Cause(cause)]}"
-        yield Announce(f"Backlog{cause}", message, warning=cause != Cause.DELAYED)
+        yield Announce(f"Backlog{cause}", message, warning=cause != Cause.DELAYED, may_flicker=True)
 
 
 def announce_steps(decision: Decision) -> Announce:

@@ -38,20 +38,19 @@ def _is_delivered(topic: Topic, subscription: Subscription, messages: float) -> 
     return dispatched > subscription.msg_backlog / 2 and (is_exact or keeps_up)
 
 
-def _consumers_cause(
-    topic: Topic, subscription: Subscription, messages: float, starved: tuple[bool, ...]
-) -> Cause | None:
+def _consumers_cause(subscription: Subscription, starved: tuple[bool, ...], times_delivered: int) -> Cause | None:
     if not subscription.consumers:
         return Cause.NO_CONSUMER
+    # A consumer whose messages keep failing soon gets blocked too.
+    if subscription.msg_rate_redeliver > subscription.msg_rate_out / 4:
+        return Cause.REDELIVERY
     blocked = sum(consumer.blocked_consumer_on_unacked_msgs for consumer in subscription.consumers)
     if subscription.blocked_subscription_on_unacked_msgs or _holds_up(subscription, blocked):
         return Cause.UNACKNOWLEDGED
-    if subscription.msg_rate_redeliver > subscription.msg_rate_out / 4:
-        return Cause.REDELIVERY
-    # Permits are a point sample: a slow consumer has some for a moment, and a quick one has none for a moment.
+    # These are point samples: just after a burst, a quick consumer has no permits and has acknowledged nothing.
     if sum(starved) > max(len(starved) / 3, 1):
         return Cause.SLOW_CONSUMER
-    return Cause.UNACKNOWLEDGED if _is_delivered(topic, subscription, messages) else None
+    return Cause.UNACKNOWLEDGED if times_delivered > 1 else None
 
 
 def probe_result(details: SubscriptionDetails, earlier: Probe | None, now: datetime) -> Probe:
@@ -74,20 +73,21 @@ def diagnose(
     if messages < LEAST_MESSAGES or (seconds is not None and seconds < min(1, limit / 2)):
         return None
 
-    starved = earlier.starved if earlier else ()
+    starved, delivered = (earlier.starved, earlier.times_delivered) if earlier else ((), 0)
     if is_fresh or not earlier:
         full = sum(consumer.available_permits <= 0 for consumer in subscription.consumers)
         starved = (*starved, _holds_up(subscription, full))[-REFRESHES_KEPT:]
+        delivered = delivered + 1 if _is_delivered(topic, subscription, messages) else 0
     growth = 1 - rate_out / rate_in if rate_in else 0
     grows = not earlier or (messages > earlier.messages if is_fresh else earlier.pressing)
     pressing = seconds is None or seconds >= limit or (grows and seconds + growth * LOOKAHEAD_SECONDS >= limit)
 
-    symptom = _consumers_cause(topic, subscription, messages, starved)
+    symptom = _consumers_cause(subscription, starved, delivered)
     cause = symptom or (probe and probe.cause)
     if not cause:
         has_room = starved[-2:] == (False, False) or (len(starved) == REFRESHES_KEPT and sum(starved) == 1)
-        is_sure = probe and has_room and seconds is not None and seconds >= limit / 10
+        is_sure = probe and has_room and not delivered and seconds is not None and seconds >= limit / 10
         cause = Cause.BROKERS if is_sure else Cause.UNKNOWN
     arrival = Traffic(messages_out=rate_in, bytes_out=topic.msg_throughput_in)
     unexplained = (earlier.unexplained if earlier else 0) + is_fresh if pressing and cause is Cause.UNKNOWN else 0
-    return Lag(*names, cause, messages, seconds, pressing, arrival, starved, probe, not symptom, unexplained)
+    return Lag(*names, cause, messages, seconds, pressing, arrival, starved, probe, not symptom, unexplained, delivered)

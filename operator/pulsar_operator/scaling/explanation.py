@@ -38,9 +38,9 @@ def explain_no_change(
     at_maximum = f"{_figures(seen, capacity)}: raise spec.brokers.autoscale.max to {relieving}"
     is_scheduled = seen.scheduled >= fleet.count > seen.policy.min
     outcomes = (
-        (fleet.without_room, "NoRoom", no_room),
         (strain.bookies, "BookiesSlow", f"More brokers would not help, because {strain.bookies}"),
         (is_stuck and seen.is_strained, "NotHelping", NOT_HELPING),
+        (fleet.without_room, "NoRoom", no_room),
         (relieving > seen.policy.max, "AtMaximum", at_maximum),
         (fleet.starting or fleet.changing, "Changing", "Brokers are starting, or handing over their bundles"),
         (has_steps or strain.short, "Rebalance", "Spreading the load over the brokers that there are is enough"),

@@ -88,7 +88,8 @@ class Placement:
             destination = min(totals, key=totals.__getitem__)
             totals[destination] += self.capacity.weight(bundle)
             moves.append(Move(bundle.name, bundle.sample_topic, broker, destination))
-        return moves
+        # The lightest goes first, because it may have to warm its destination up.
+        return moves[::-1]
 
     def fill(self, newcomers: Collection[str]) -> list[Move]:
         others = [name for name in self.serving if name not in newcomers]

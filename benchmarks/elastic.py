@@ -1,0 +1,147 @@
+"""Times a roll of three brokers and the reaction to a surge, for the operator and the Apache Helm chart."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import click
+
+from benchmarks.first_message import last_pod_ready
+from benchmarks.sides import EXTENSIBLE, NAMESPACE, PATIENCE, chart_option, install_with_chart, install_with_operator
+from lab.client import ClientPod, admin_secret
+from lab.kubectl import create_namespace, delete_namespace, get, install_operator, kubectl, until
+from lab.traffic import Traffic
+
+TOPICS = [f"orders-{n}" for n in range(24)]
+ROLL_RATE = 100
+LIMIT, CALM, SURGE = 100, 150, 400
+WARM_UP_SECONDS = 20
+GIVE_UP_SECONDS = 600
+OPEN = {feature: {"enabled": False} for feature in ("tls", "authentication")}
+AUTOSCALE = {"min": 3, "max": 10}
+
+
+@contextmanager
+def client_pod() -> Iterator[ClientPod]:
+    create_namespace(NAMESPACE, pod_security="privileged")
+    try:
+        yield ClientPod(NAMESPACE)
+    finally:
+        delete_namespace(NAMESPACE)
+
+
+def roll(side: str, client: ClientPod, connection: dict[str, str], restart: Callable[[], object]) -> None:
+    with Traffic(client, connection, TOPICS) as traffic:
+        traffic.ask(rate=ROLL_RATE)
+        time.sleep(WARM_UP_SECONDS)
+        traffic.ask(restart_counts=True)
+        start = time.monotonic()
+        restart()
+        seconds, counts = time.monotonic() - start, traffic.finish()
+    click.echo(
+        f"roll   {side:20} {seconds:4.0f} s  late {counts['late']:.0f}  longest {counts['longest']:.1f} s  "
+        f"failed {counts['failed']:.0f}  duplicates {counts['duplicates']:.0f}  out of order {counts['disordered']:.0f}"
+    )
+
+
+def seconds_until_backlog_falls(traffic: Traffic) -> tuple[float | None, float]:
+    """The time of its peak, once it has fallen by two seconds of arrivals; and that peak."""
+    start = time.monotonic()
+    peak, peak_time = 0.0, start
+    while time.monotonic() - start < GIVE_UP_SECONDS:
+        if (backlog := traffic.ask(rate=SURGE)["backlog"]) > peak:
+            peak, peak_time = backlog, time.monotonic()
+        elif backlog < peak - 2 * SURGE:
+            return peak_time - start, peak
+        time.sleep(0.5)
+    return None, peak
+
+
+def limit_dispatch(client: ClientPod, connection: dict[str, str], rate: int) -> None:
+    path = f"/admin/v2/brokers/configuration/dispatchThrottlingRateInMsg/{rate}"
+    status, answer = client.call("admin", connection, path=path, method="POST")
+    if status >= 300:
+        raise click.ClickException(f"the dispatch limit was refused: {answer}")
+
+
+def surge(side: str, client: ClientPod, connection: dict[str, str], at_start: Callable[[], object]) -> None:
+    limit_dispatch(client, connection, LIMIT)
+    with Traffic(client, connection, TOPICS) as traffic:
+        traffic.ask(rate=CALM)
+        time.sleep(WARM_UP_SECONDS)
+        at_start()
+        seconds, peak = seconds_until_backlog_falls(traffic)
+        limit_dispatch(client, connection, 0)
+        traffic.finish(PATIENCE)
+    outcome = f"still grows after {GIVE_UP_SECONDS} s" if seconds is None else f"falls after {seconds:.0f} s"
+    starts = ", ".join(f"{start_seconds(pod):.0f}" for pod in broker_pods()[3:])
+    click.echo(f"surge  {side:20} the backlog {outcome}, at {peak:.0f} messages; added pods were Ready in {starts} s")
+
+
+def broker_pods() -> list[Any]:
+    pods = [pod for pod in get(NAMESPACE, "pods")["items"] if "-broker-" in pod["metadata"]["name"]]
+    return sorted(pods, key=lambda pod: pod["metadata"]["creationTimestamp"])
+
+
+def start_seconds(pod: Any) -> float:
+    (ready,) = (each["lastTransitionTime"] for each in pod["status"]["conditions"] if each["type"] == "Ready")
+    made = pod["metadata"]["creationTimestamp"]
+    return (datetime.fromisoformat(ready) - datetime.fromisoformat(made)).total_seconds()
+
+
+def settle_with(**spec: Any) -> dict[str, str]:
+    install_with_operator(**spec)
+    generation = get(NAMESPACE, "pulsarcluster/pulsar")["metadata"]["generation"]
+    for goal in (f"jsonpath={{.status.observedGeneration}}={generation}", "condition=Reconciling=false"):
+        kubectl(NAMESPACE, "wait", f"--for={goal}", "pulsarcluster/pulsar", f"--timeout={PATIENCE}s")
+    return admin_secret(NAMESPACE, "pulsar")
+
+
+def measure_operator() -> int:
+    """Returns the number of brokers that the surge led to."""
+    rolled = {"jvmOptions": ["-Drolled=true"]}
+    with client_pod() as client:
+        roll("operator, no TLS", client, settle_with(security=OPEN), lambda: settle_with(security=OPEN, brokers=rolled))
+        roll("operator", client, settle_with(), lambda: settle_with(brokers=rolled))
+        # The roll started them one at a time, beside the load.
+        bare = sorted(map(start_seconds, broker_pods()))[1]
+        click.echo(f"start  {'operator':20} one broker pod is Ready in {bare:.0f} s")
+        surge("operator", client, settle_with(brokers={**rolled, "autoscale": AUTOSCALE}), lambda: None)
+        brokers = len(broker_pods())
+
+        settle_with(brokers={"replicas": 0})
+        until(lambda: not broker_pods(), "the brokers to stop", PATIENCE)
+        other = {"config": EXTENSIBLE}
+        roll("operator, Extensible", client, settle_with(brokers=other), lambda: settle_with(brokers=other | rolled))
+        return brokers
+
+
+def measure_chart(chart: Path, brokers: int) -> None:
+    def restart() -> None:
+        kubectl(NAMESPACE, "rollout", "restart", "statefulset/pulsar-broker")
+        kubectl(NAMESPACE, "rollout", "status", "statefulset/pulsar-broker", f"--timeout={PATIENCE}s")
+
+    def scale() -> None:
+        kubectl(NAMESPACE, "scale", "statefulset/pulsar-broker", f"--replicas={brokers}")
+
+    with client_pod() as client:
+        connection = install_with_chart(chart)
+        until(last_pod_ready, "every pod to be Ready", PATIENCE, pause=3)
+        roll("chart", client, connection, restart)
+        surge("chart", client, connection, scale)
+
+
+@click.command(help=__doc__)
+@chart_option
+def main(chart: Path | None) -> None:
+    install_operator()
+    brokers = measure_operator()
+    if chart:
+        measure_chart(chart, brokers)
+
+
+if __name__ == "__main__":
+    main()
