@@ -48,13 +48,13 @@ def roll(side: str, client: ClientPod, connection: dict[str, str], restart: Call
 
 
 def seconds_until_backlog_falls(traffic: Traffic) -> tuple[float | None, float]:
-    """The time of its peak, once it has fallen by two seconds of arrivals; and that peak."""
+    """The time of its peak, once it has halved, because the limiter's bursts make smaller dips; and that peak."""
     start = time.monotonic()
     peak, peak_time = 0.0, start
     while time.monotonic() - start < GIVE_UP_SECONDS:
         if (backlog := traffic.ask(rate=SURGE)["backlog"]) > peak:
             peak, peak_time = backlog, time.monotonic()
-        elif backlog < peak - 2 * SURGE:
+        elif peak > 5 * SURGE and backlog < peak / 2:
             return peak_time - start, peak
         time.sleep(0.5)
     return None, peak

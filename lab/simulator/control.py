@@ -142,7 +142,7 @@ class _Operator:
     def is_calm(self, decision: Decision) -> bool:
         """A long step must hide neither a change of brokers nor the start of a surge."""
         fleet, time, rate = self.fleet, self.pulsar.time, self.scenario.rate
-        rates = [rate(time + ahead) for ahead in range(-REFRESH_SECONDS, CALM_SECONDS + 1, REFRESH_SECONDS)]
+        rates = [rate(time + ahead) for ahead in range(-CALM_SECONDS, CALM_SECONDS + 1, REFRESH_SECONDS)]
         is_level = max(rates) <= 1.05 * min(rates)
         return is_level and not (decision.steps or fleet.starting or fleet.changing)
 

@@ -74,10 +74,12 @@ def test_a_surge_adds_brokers_that_carry_it_as_the_simulator_predicts(cluster):
         traffic.ask(rate=SURGE)
         start = time.monotonic()
         until(lambda: cluster.autoscale["replicas"] > 1, "more brokers")
-        print(f"decided after {time.monotonic() - start:.0f} s; {predicted}")
+        decided = time.monotonic() - start
         await_catch_up(traffic, SURGE)
         assert_all_delivered(traffic)
     owners = cluster.owners()
+    print(f"{len(owners)} brokers, decided after {decided:.0f} s; {predicted}")
+    assert abs(decided - predicted.seconds_to_decide) < 20
     assert abs(len(owners) - predicted.brokers) <= 1
     assert len(owners) * LIMIT > SURGE
     assert all(owners.values())
@@ -91,20 +93,6 @@ def test_the_count_survives_a_restart_of_the_operator_and_a_new_apply(cluster):
     cluster.apply({"brokers": {"replicas": 1}})
     cluster.await_settled()
     assert cluster.lives() == before
-
-
-def test_a_roll_moves_each_bundle_once_and_loses_nothing(cluster):
-    with cluster.traffic(TOPICS) as traffic:
-        traffic.ask(rate=CALM)
-        before, moved = cluster.owners(), moves()
-        cluster.spec["brokers"] = cluster.spec["brokers"] | {"jvmOptions": ["-Drolled=true"]}
-        cluster.apply()
-        cluster.await_settled()
-        assert_all_delivered(traffic)
-    after = cluster.owners()
-    assert after.keys().isdisjoint(before)
-    assert all(after.values())
-    assert (moves() - moved, moves("failed")) == (sum(map(len, before.values())), 0)
 
 
 def test_brokers_go_one_at_a_time_and_each_is_emptied_first(cluster):
@@ -130,3 +118,16 @@ def test_without_autoscale_kubectl_scale_gives_a_new_broker_load_and_the_shedder
     assert [len(bundles) > 3 for bundles in cluster.owners().values()] == [True, True]
     assert cluster.admin("brokers/configuration/values") == {"dispatchThrottlingRateInMsg": str(LIMIT)}
     assert cluster.admin("brokers/configuration/runtime")["loadBalancerSheddingEnabled"] == "true"
+
+
+def test_a_roll_moves_each_bundle_once_and_loses_nothing(cluster):
+    with cluster.traffic(TOPICS) as traffic:
+        traffic.ask(rate=CALM)
+        before, moved = cluster.owners(), moves()
+        cluster.apply({"brokers": {"autoscale": None, "replicas": 2, "jvmOptions": ["-Drolled=true"]}})
+        cluster.await_settled()
+        assert_all_delivered(traffic)
+    after = cluster.owners()
+    assert after.keys().isdisjoint(before)
+    assert all(after.values())
+    assert (moves() - moved, moves("failed")) == (sum(map(len, before.values())), 0)

@@ -48,6 +48,8 @@ class Probe(NamedTuple):
     time: datetime
     times_throttled: int
     cause: Cause | None
+    times_at_broker_limit: int = 0
+    at_broker_limit: bool = False
 
 
 class Lag(NamedTuple):
@@ -104,6 +106,8 @@ class BrokerLoad:
     """What it delivered, on average, in the minute that `cpu` covers."""
     work_since: tuple[float, ...] = ()
     """What it has delivered at each refresh since that minute."""
+    recent_work: tuple[float, ...] = ()
+    """What it delivered at each of the last refreshes with these bundles. One bad refresh is not its ceiling."""
 
     @cached_property
     def demand(self) -> Traffic:

@@ -46,6 +46,12 @@ class SubscriptionDetails(_Report):
     dispatch_throttled_bytes_events_by_topic_limit: int
     dispatch_throttled_msg_events_by_subscription_limit: int
     dispatch_throttled_bytes_events_by_subscription_limit: int
+    dispatch_throttled_msg_events_by_broker_limit: int = 0
+    dispatch_throttled_bytes_events_by_broker_limit: int = 0
+
+    @property
+    def times_at_broker_limit(self) -> int:
+        return self.dispatch_throttled_msg_events_by_broker_limit + self.dispatch_throttled_bytes_events_by_broker_limit
 
     @property
     def times_throttled(self) -> int:

@@ -59,7 +59,8 @@ def probe_result(details: SubscriptionDetails, earlier: Probe | None, now: datet
         cause = Cause.DELAYED
     elif details.times_throttled not in (0, earlier and earlier.times_throttled):
         cause = Cause.RATE_LIMIT
-    return Probe(now, details.times_throttled, cause)
+    at_broker_limit = details.times_at_broker_limit not in (0, earlier and earlier.times_at_broker_limit)
+    return Probe(now, details.times_throttled, cause, details.times_at_broker_limit, at_broker_limit)
 
 
 def diagnose(

@@ -14,6 +14,7 @@ CPU_KNOWN_SECONDS = 70
 CPU_SETTLED = timedelta(seconds=130)
 WARM_SECONDS = 180
 MEMORY_SAMPLES = 3
+WORK_SAMPLES = 3
 WORK_SAMPLES = 24
 PROBES_PER_BROKER = 8
 _KEEPS_UP = (Cause.BROKERS, Cause.UNKNOWN)
@@ -137,7 +138,11 @@ class Reader:
             # The figure outlasts a burst or a drained backlog by up to two minutes.
             pressures.append(cpu * work / cpu_work if work < cpu_work else cpu)
         settled, pressure = not self._is_recent(changed_at), max(pressures, default=None)
-        return BrokerLoad(bundles, sample.refresh, changed_at, settled, cpu, pressure, memory, cpu_work, work_since)
+        recent = earlier.recent_work if earlier and settled else ()
+        recent = (*recent, work)[-WORK_SAMPLES:] if is_fresh and settled else recent
+        return BrokerLoad(
+            bundles, sample.refresh, changed_at, settled, cpu, pressure, memory, cpu_work, work_since, recent
+        )
 
     def read(self, samples: dict[str, BrokerSample], earlier: Load | None) -> Load:
         before = earlier.brokers if earlier else {}

@@ -86,13 +86,16 @@ def _with_granularity(broker: BrokerLoad, capacity: Capacity) -> list[Lag]:
 def _add_broker(strain: Strain, name: str, broker: BrokerLoad, limits: Capacity, limit: float) -> list[Lag]:
     """Returns its backlogs that brokers cause."""
     delivered = broker.delivered
-    at_limit = limits.share(delivered) >= AT_LIMIT
+    # The limiter lets bursts through and then pauses, so one refresh can show far less than the limit.
+    is_throttled = any(lag.probe and lag.probe.at_broker_limit for lag in broker.lags)
+    at_limit = limits.share(delivered) >= AT_LIMIT or (is_throttled and limits != Capacity())
+    best = max((delivered.work, *broker.recent_work))
     if at_limit:
         strain.limited.add(name)
     ceilings = [delivered.work * HIGH_PRESSURE / (broker.pressure or 1)] if is_pressed(broker) else []
     is_short, lags = bool(ceilings), []
     if _is_flat_out(broker, at_limit):
-        capacity = limits if at_limit else replace(limits, work=delivered.work)
+        capacity = limits if at_limit else replace(limits, work=best)
         lags = _with_granularity(broker, capacity)
         curable = [lag for lag in lags if lag.cause is not Cause.HOT_PARTITION]
         catch_up = _catch_up(curable, limit)
@@ -103,7 +106,7 @@ def _add_broker(strain: Strain, name: str, broker: BrokerLoad, limits: Capacity,
             strain.strained.append(name)
             strain.by_backlog = True
             strain.catch_up.append(catch_up)
-            ceilings += [delivered.work] if is_shared and not at_limit and delivered.work else []
+            ceilings += [best] if is_shared and not at_limit and best else []
             is_short |= is_shared
     if is_short and broker.settled:
         strain.short.append(name)
