@@ -8,8 +8,8 @@ demo: lab
 	$(RUN) python -m lab.demo
 
 # On a fresh lab, which is taken down whatever happens.
-test: lint unit down
-	$(MAKE) integration e2e; status=$$?; lab/lab down; exit $$status
+test: lint down
+	$(MAKE) -j2 unit lab && $(MAKE) integration e2e; status=$$?; lab/lab down; exit $$status
 
 lint: $(VENV)/.installed
 	$(VENV)/ruff check

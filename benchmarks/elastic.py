@@ -74,8 +74,9 @@ def surge(side: str, client: ClientPod, connection: dict[str, str], at_start: Ca
         time.sleep(WARM_UP_SECONDS)
         at_start()
         seconds, peak = seconds_until_backlog_falls(traffic)
-        limit_dispatch(client, connection, 0)
-        traffic.finish(PATIENCE)
+        if seconds is not None:
+            limit_dispatch(client, connection, 0)
+            traffic.finish(PATIENCE)
     outcome = f"still grows after {GIVE_UP_SECONDS} s" if seconds is None else f"falls after {seconds:.0f} s"
     starts = ", ".join(f"{start_seconds(pod):.0f}" for pod in broker_pods()[3:])
     click.echo(f"surge  {side:20} the backlog {outcome}, at {peak:.0f} messages; added pods were Ready in {starts} s")

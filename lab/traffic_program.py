@@ -31,7 +31,7 @@ class Traffic:
         self, connection: Connection, topics: list[str], consumer: str = "quick", delay: int = 0, batch: int = 1
     ) -> None:
         self.client, self.consumer, self.delay, self.batch = connect(connection, 120), consumer, delay, batch
-        self.rate = 0.0
+        self.rate, self.started = 0.0, time.monotonic()
         self.counts = Counter[str]()
         self.acknowledged: set[tuple[int, int]] = set()
         self.received: set[tuple[int, int]] = set()
@@ -66,6 +66,10 @@ class Traffic:
 
     def on_message(self, consumer: Any, message: Any) -> None:
         topic, number, sent = json.loads(message.data())
+        # An earlier run can end before its last acknowledgements are sent.
+        if sent < self.started:
+            consumer.acknowledge(message)
+            return
         waited = time.monotonic() - sent
         with self.lock:
             if (topic, number) in self.received:

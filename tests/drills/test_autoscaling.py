@@ -125,7 +125,7 @@ def test_the_mover_works_under_the_extensible_load_manager(cluster):
     with cluster.traffic([f"public/coarse/more-{n}" for n in range(8)] + TOPICS[:8]) as traffic:
         traffic.ask(rate=1.4 * LIMIT)
         await_catch_up(traffic, LIMIT)
-        assert [bool(bundles) for bundles in cluster.owners().values()] == [True, True]
+        assert [bool(bundles) for bundles in cluster.owners("public").values()] == [True, True]
         moved = moves()
         cluster.apply({"brokers": {"autoscale": {"max": 1}}})
         cluster.await_settled()

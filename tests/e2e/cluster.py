@@ -153,7 +153,7 @@ class Cluster:
 def assert_all_delivered(traffic):
     counts = traffic.finish(180)
     assert counts["sent"] > 0
-    assert (counts["failed"], counts["disordered"]) == (0, 0)
+    assert (counts["failed"], counts["disordered"]) == (0, 0), counts
 
 
 def await_catch_up(traffic, messages):

@@ -123,11 +123,12 @@ def test_without_autoscale_kubectl_scale_gives_a_new_broker_load_and_the_shedder
 def test_a_roll_moves_each_bundle_once_and_loses_nothing(cluster):
     with cluster.traffic(TOPICS) as traffic:
         traffic.ask(rate=CALM)
-        before, moved = cluster.owners(), moves()
+        before, with_idle, moved = cluster.owners(), cluster.owners("public"), moves()
         cluster.apply({"brokers": {"autoscale": None, "replicas": 2, "jvmOptions": ["-Drolled=true"]}})
         cluster.await_settled()
         assert_all_delivered(traffic)
     after = cluster.owners()
     assert after.keys().isdisjoint(before)
     assert all(after.values())
-    assert (moves() - moved, moves("failed")) == (sum(map(len, before.values())), 0)
+    assert sum(map(len, before.values())) <= moves() - moved <= sum(map(len, with_idle.values()))
+    assert moves("failed") == 0

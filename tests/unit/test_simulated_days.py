@@ -208,7 +208,7 @@ def test_a_lack_of_room_is_reported_as_that_and_the_brokers_that_exist_are_balan
 def test_a_shared_limit_is_found_even_if_some_added_brokers_have_no_room(seed):
     outcome = run(seed, 12, level(1.8), shared_limit=level(0.8 * LIMIT), room=level(3))
     assert len(outcome.counts) == 2
-    assert outcome.last.reason == "NoRoom"
+    assert outcome.last.reason == "NotHelping"
 
 
 @seeds

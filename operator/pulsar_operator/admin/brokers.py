@@ -33,6 +33,10 @@ class _Metrics(msgspec.Struct):
     metrics: dict[str, Any]
 
 
+class _Ownership(msgspec.Struct):
+    is_active: bool
+
+
 class _Details(msgspec.Struct):
     subscriptions: dict[str, SubscriptionDetails]
 
@@ -57,8 +61,10 @@ def sample_of(owned: bytearray, topics: bytearray, metrics: bytearray) -> Broker
         if _CLIENTS_BUNDLE.fullmatch(name := f"{namespace}/{span}")
     }
     figures = {name: value for group in _decode(metrics, list[_Metrics]) for name, value in group.metrics.items()}
+    # A bundle that was just split is still listed for a moment.
+    active = (name for name, ownership in _decode(owned, dict[str, _Ownership]).items() if ownership.is_active)
     return BrokerSample(
-        owned=frozenset(filter(_CLIENTS_BUNDLE.fullmatch, _decode(owned, dict[str, msgspec.Raw]))),
+        owned=frozenset(filter(_CLIENTS_BUNDLE.fullmatch, active)),
         topics=by_bundle,
         refresh=zlib.crc32(topics),
         cpu=_share(figures, "brk_lb_cpu_usage", 100),
