@@ -14,7 +14,7 @@ CPU_KNOWN_SECONDS = 70
 CPU_SETTLED = timedelta(seconds=130)
 WARM_SECONDS = 180
 MEMORY_SAMPLES = 3
-WORK_SAMPLES = 3
+CEILING_SAMPLES = 3
 WORK_SAMPLES = 24
 PROBES_PER_BROKER = 8
 _KEEPS_UP = (Cause.BROKERS, Cause.UNKNOWN)
@@ -139,7 +139,7 @@ class Reader:
             pressures.append(cpu * work / cpu_work if work < cpu_work else cpu)
         settled, pressure = not self._is_recent(changed_at), max(pressures, default=None)
         recent = earlier.recent_work if earlier and settled else ()
-        recent = (*recent, work)[-WORK_SAMPLES:] if is_fresh and settled else recent
+        recent = (*recent, work)[-CEILING_SAMPLES:] if is_fresh and settled else recent
         return BrokerLoad(
             bundles, sample.refresh, changed_at, settled, cpu, pressure, memory, cpu_work, work_since, recent
         )
