@@ -365,3 +365,14 @@ async def test_steps_that_are_asked_for_during_a_reading_are_not_reported_as_don
     traffic.relocate(steps)
     await traffic.step()
     assert traffic.relocating
+
+
+async def test_the_cluster_is_not_settled_before_an_added_broker_has_joined(world):
+    world.declare({"brokers": {"replicas": 4}})
+    for _ in range(30):
+        await world.reconcile()
+        world.step()
+        annotations = [pod["metadata"]["annotations"] for pod in world.kube.all("Pod", "broker")]
+        has_joined = sum("pulsar-operator.dev/joined" in each for each in annotations) == 4
+        assert has_joined or "Reconciling" in world.holding()
+    assert has_joined

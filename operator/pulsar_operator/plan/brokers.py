@@ -169,12 +169,15 @@ class _Brokers:
                 step = handover.fill(self.seen, self.capacity, self.updated if self.in_doubt else [])
             # Applying comes first, because it repeats the count that was seen.
             step.actions[:0] = [*self.grow(), *self._recall_others(leaver)]
-        progress = step.progress
+        unchecked = (pod for pod in self.updated if pod.ready and pod not in self.proven)
+        progress = step.progress or next((f"waiting for {pod.name} to publish a message" for pod in unchecked), None)
         if self.olds and not self.old_count:
             progress = progress or "removing brokers of an earlier revision"
         elif self.olds:
             detail = WAITING if self.held else next(iter(self.failures), progress or "replacing them one at a time")
             progress = f"{self.old_count} brokers are out of date; {detail}"
+        elif self.failures:
+            progress = self.failures[0]
         untried = [pod for pod in self.updated if self.old_count and pod not in self.proven]
         cordoned = [*untried, *(pod for pod in live_brokers(self.seen) if leaving_since(pod) or pod == leaver)]
         moves_bundles = bool(step.progress) or bool(self.live and self.old_count and not self.in_doubt)
