@@ -151,7 +151,7 @@ class World:
             await self.reconcile()
             self.step()
             quiet = quiet + 1 if before == self._versions() else 0
-            if quiet == 2:
+            if quiet == 3:
                 return self
         raise AssertionError(f"never settled: {self.kube.writes[-10:]}")
 
