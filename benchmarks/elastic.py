@@ -101,22 +101,29 @@ def settle_with(**spec: Any) -> dict[str, str]:
     return admin_secret(NAMESPACE, "pulsar")
 
 
+def start_afresh(earlier: dict[str, Any], **spec: Any) -> dict[str, str]:
+    """Brokers with other security or another load manager do not mix with those before them."""
+    settle_with(**earlier, brokers={"replicas": 0})
+    until(lambda: not broker_pods(), "the brokers to stop", PATIENCE)
+    return settle_with(**spec)
+
+
 def measure_operator() -> int:
     """Returns the number of brokers that the surge led to."""
     rolled = {"jvmOptions": ["-Drolled=true"]}
     with client_pod() as client:
         roll("operator, no TLS", client, settle_with(security=OPEN), lambda: settle_with(security=OPEN, brokers=rolled))
-        roll("operator", client, settle_with(), lambda: settle_with(brokers=rolled))
+        roll("operator", client, start_afresh({"security": OPEN}), lambda: settle_with(brokers=rolled))
         # The roll started them one at a time, beside the load.
         bare = sorted(map(start_seconds, broker_pods()))[1]
         click.echo(f"start  {'operator':20} one broker pod is Ready in {bare:.0f} s")
         surge("operator", client, settle_with(brokers={**rolled, "autoscale": AUTOSCALE}), lambda: None)
         brokers = len(broker_pods())
 
-        settle_with(brokers={"replicas": 0})
-        until(lambda: not broker_pods(), "the brokers to stop", PATIENCE)
         other = {"config": EXTENSIBLE}
-        roll("operator, Extensible", client, settle_with(brokers=other), lambda: settle_with(brokers=other | rolled))
+        roll(
+            "operator, Extensible", client, start_afresh({}, brokers=other), lambda: settle_with(brokers=other | rolled)
+        )
         return brokers
 
 

@@ -115,8 +115,7 @@ def measure(brokers: int, lagging: bool) -> str:
         f"{topics} topics of {size:.0f} bytes on {brokers} brokers, {'all lagging' if lagging else 'calm'} "
         f"({timed.reason}): {parsing + timed.reading + timed.deciding:.2f} CPU-s "
         f"(parse {parsing:.2f}, read {timed.reading:.2f}, decide {timed.deciding:.2f}), peak {peak / 2**20:.0f} MiB; "
-        f"on the event loop at most {max(timed.parsing) * 1000:.0f} ms to parse, "
-        f"{timed.deciding * 1000:.0f} ms to decide"
+        f"at most {max(timed.parsing) * 1000:.0f} ms on the event loop"
     )
 
 
