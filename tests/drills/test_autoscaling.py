@@ -40,6 +40,7 @@ def test_a_hot_bundle_is_split_and_spread_with_no_new_broker(cluster):
     cluster.admin("namespaces/public/coarse", method="PUT", body={"bundles": {"numBundles": 1}})
     with cluster.traffic([f"public/coarse/{topic}" for topic in TOPICS[:8]]) as traffic:
         traffic.ask(rate=1.4 * LIMIT)
+        until(lambda: cluster.events("SplittingBundle"), "a split")
         await_catch_up(traffic, LIMIT)
         assert_all_delivered(traffic)
     assert [bool(bundles) for bundles in cluster.owners("public/coarse").values()] == [True, True]
@@ -124,6 +125,8 @@ def test_the_mover_works_under_the_extensible_load_manager(cluster):
     failed = moves("failed")
     with cluster.traffic([f"public/coarse/more-{n}" for n in range(8)] + TOPICS[:8]) as traffic:
         traffic.ask(rate=1.4 * LIMIT)
+        cluster.await_autoscale(replicas=2)
+        cluster.await_settled()
         await_catch_up(traffic, LIMIT)
         assert [bool(bundles) for bundles in cluster.owners("public").values()] == [True, True]
         moved = moves()
