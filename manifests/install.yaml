@@ -284,9 +284,26 @@ spec:
                         x-kubernetes-preserve-unknown-fields: true
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
+                  replace:
+                    description: Members to give new disks, by their ids in the status. The id changes, so each is replaced once.
+                    items:
+                      maxLength: 80
+                      type: string
+                      x-kubernetes-validations:
+                      - message: write an id from the tier's members in the status, such as orders-bookie-2-3183, and not the name of a pod
+                        rule: self.matches('(?i)^\\s*[-a-z0-9]+-(bookie|zookeeper)-[0-9]+-[0-9a-z]+\\s*$')
+                    maxItems: 200
+                    type: array
+                  replaceAfterNodeLoss:
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: write a time from 10s to 30d, in s, m, h or d, such as 90s, 10m or 1h30m
+                      rule: self.matches('^\\s*([0-9]{1,7}([.][0-9]+)? ?[smhdSHD]\\s*)+$')
+                    description: Give a member new disks this long after the Node with its local disks was deleted. Left out, never.
                   replicas:
                     default: 3
-                    description: 'Servers: 1, 3, 5 or 7. A running ensemble is not resized.'
+                    description: 'Servers: 1, 3, 5 or 7. They join and leave one at a time.'
                     type: integer
                     x-kubernetes-validations:
                     - message: 'use 1, 3, 5 or 7: an even number adds no safety'
@@ -567,12 +584,40 @@ spec:
                         x-kubernetes-preserve-unknown-fields: true
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
+                  replace:
+                    description: Members to give new disks, by their ids in the status. The id changes, so each is replaced once.
+                    items:
+                      maxLength: 80
+                      type: string
+                      x-kubernetes-validations:
+                      - message: write an id from the tier's members in the status, such as orders-bookie-2-3183, and not the name of a pod
+                        rule: self.matches('(?i)^\\s*[-a-z0-9]+-(bookie|zookeeper)-[0-9]+-[0-9a-z]+\\s*$')
+                    maxItems: 200
+                    type: array
+                  replaceAfterNodeLoss:
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: write a time from 10s to 30d, in s, m, h or d, such as 90s, 10m or 1h30m
+                      rule: self.matches('^\\s*([0-9]{1,7}([.][0-9]+)? ?[smhdSHD]\\s*)+$')
+                    description: Give a member new disks this long after the Node with its local disks was deleted. Left out, never.
                   replicas:
                     default: 4
-                    description: Bookies. One that has started is not removed.
+                    description: Bookies. One that is to go is emptied first.
                     maximum: 200
                     minimum: 1
                     type: integer
+                  autoscale:
+                    properties:
+                      max:
+                        description: The most bookies.
+                        maximum: 200
+                        minimum: 1
+                        type: integer
+                    required:
+                    - max
+                    type: object
+                    description: Add bookies as the ledger disks fill.
                   journal:
                     properties:
                       size:
@@ -626,6 +671,10 @@ spec:
                     default: {}
                     description: Where messages are kept.
                 type: object
+                x-kubernetes-validations:
+                - fieldPath: .autoscale.max
+                  message: 'replicas cannot exceed autoscale.max: lower replicas or raise max'
+                  rule: '!has(self.autoscale) || self.replicas <= self.autoscale.max'
                 default: {}
                 description: The storage nodes.
               autoRecovery:
@@ -1038,11 +1087,11 @@ spec:
                         minimum: 1
                         type: integer
                       schedules:
-                        description: Known peaks.
+                        description: Known peaks. Their brokers start five minutes early.
                         items:
                           properties:
                             cron:
-                              description: When the peak begins, such as `0 12 * * mon-fri`. The brokers start five minutes earlier.
+                              description: When it begins, such as `0 12 * * mon-fri`.
                               maxLength: 128
                               type: string
                               x-kubernetes-validations:
@@ -1054,7 +1103,7 @@ spec:
                               maxLength: 64
                               type: string
                             duration:
-                              description: How long the peak lasts, such as `90m` or `2h30m`.
+                              description: How long it lasts, such as `90m` or `2h30m`.
                               maxLength: 32
                               type: string
                               x-kubernetes-validations:
@@ -1130,6 +1179,10 @@ spec:
                         default: true
                         description: Set to false to switch it off.
                         type: boolean
+                      adminTokenRevision:
+                        maxLength: 64
+                        type: string
+                        description: Set it to any new text, such as the date, to replace the admin token and make the earlier ones useless.
                     type: object
                     default: {}
                     description: Token authentication, and authorisation.
@@ -1145,6 +1198,35 @@ spec:
                 type: object
                 default: {}
                 description: Everything here is on by default.
+              maintenanceWindows:
+                description: Restarts that repair nothing wait for one of these. Left out, any time will do.
+                items:
+                  properties:
+                    cron:
+                      description: When it begins, such as `0 12 * * mon-fri`.
+                      maxLength: 128
+                      type: string
+                      x-kubernetes-validations:
+                      - message: write minute, hour, day, month and weekday, such as 0 12 * * mon-fri; the zone goes into timeZone
+                        rule: self.matches('^\\s*([-*,/#0-9A-Za-z]+\\s+){4}[-*,/#0-9A-Za-z]+\\s*$')
+                    timeZone:
+                      default: UTC
+                      description: Such as `Europe/Berlin`.
+                      maxLength: 64
+                      type: string
+                    duration:
+                      description: How long it lasts, such as `90m` or `2h30m`.
+                      maxLength: 32
+                      type: string
+                      x-kubernetes-validations:
+                      - message: write a time from 1m to 31d, in s, m, h or d, such as 90s, 10m or 1h30m
+                        rule: self.matches('^\\s*([0-9]{1,7}([.][0-9]+)? ?[smhdSHD]\\s*)+$')
+                  required:
+                  - cron
+                  - duration
+                  type: object
+                maxItems: 32
+                type: array
             required:
             - version
             type: object

@@ -68,6 +68,17 @@ STORED = {
 }
 # These change nothing until there is load. Each has a test in test_autoscale.py.
 NEED_LOAD = [f"brokers.autoscale.{name}" for name in ("max", "backlogSeconds", "scaleInAfter")]
+# These need a fault or a time of day. Each has a test in the file named.
+NEED_MORE = {
+    **{
+        f"{tier}.{name}": "test_replacement.py"
+        for tier in ("zookeeper", "bookies")
+        for name in ("replace", "replaceAfterNodeLoss")
+    },
+    "bookies.autoscale.max": "test_bookie_count.py",
+    "maintenanceWindows": "test_rolls.py",
+    "security.authentication.adminTokenRevision": "test_credentials.py",
+}
 
 
 def spec_with(path, value):
@@ -118,7 +129,7 @@ def leaves(schema, path=""):
 
 
 def test_the_tables_here_cover_every_field():
-    assert sorted(leaves(schema_of(ClusterSpec))) == sorted([*EDITABLE, *STORED, *NEED_LOAD])
+    assert sorted(leaves(schema_of(ClusterSpec))) == sorted([*EDITABLE, *STORED, *NEED_LOAD, *NEED_MORE])
 
 
 @pytest.mark.parametrize("path", EDITABLE)

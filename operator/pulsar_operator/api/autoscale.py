@@ -1,53 +1,16 @@
 """`spec.brokers.autoscale`, and what the status says about it."""
 
-from datetime import UTC, datetime
-from functools import cache
 from typing import Annotated, Literal
-from zoneinfo import available_timezones
 
-from cronsim import CronSim, CronSimError
-from pydantic import AfterValidator, ConfigDict, Field
+from pydantic import ConfigDict, Field
 
-from pulsar_operator.api.fields import Model, checked, duration_between, rule, validations
+from pulsar_operator.api.fields import Model, duration_between, rule, validations
+from pulsar_operator.api.window import MAX_WINDOWS, Window
 
 MAX_BROKERS = 200
-MAX_SCHEDULES = 32
 
 
-def _cron(text: str) -> str:
-    try:
-        CronSim(text, datetime.now(UTC))
-    except CronSimError as error:
-        raise ValueError(f"{error}: write minute, hour, day, month and weekday, such as 0 12 * * mon-fri") from None
-    return text
-
-
-@cache
-def _time_zones() -> dict[str, str]:
-    return {name.lower(): name for name in available_timezones()}
-
-
-def _time_zone(text: str) -> str:
-    if not (name := _time_zones().get(text.strip().lower())):
-        raise ValueError("write the name of a time zone, such as Europe/Berlin or UTC")
-    return name
-
-
-class Schedule(Model):
-    cron: Annotated[
-        str,
-        Field(max_length=128),
-        checked(
-            r"self.matches('^\\s*([-*,/#0-9A-Za-z]+\\s+){4}[-*,/#0-9A-Za-z]+\\s*$')",
-            "write minute, hour, day, month and weekday, such as 0 12 * * mon-fri; the zone goes into timeZone",
-        ),
-        AfterValidator(_cron),
-    ]
-    """When the peak begins, such as `0 12 * * mon-fri`. The brokers start five minutes earlier."""
-    time_zone: Annotated[str, Field(max_length=64), AfterValidator(_time_zone)] = "UTC"
-    """Such as `Europe/Berlin`."""
-    duration: Annotated[str, *duration_between("1m", "31d")]
-    """How long the peak lasts, such as `90m` or `2h30m`."""
+class Schedule(Window):
     min: int = Field(ge=1, le=MAX_BROKERS)
     """The fewest brokers meanwhile."""
 
@@ -69,8 +32,8 @@ class Autoscale(Model):
     """The most brokers."""
     backlog_seconds: int = Field(30, ge=1, le=86400)
     """How far consumers may lag: a subscription's backlog divided by its arrival rate."""
-    schedules: list[Schedule] = Field(default_factory=list, max_length=MAX_SCHEDULES)
-    """Known peaks."""
+    schedules: list[Schedule] = Field(default_factory=list, max_length=MAX_WINDOWS)
+    """Known peaks. Their brokers start five minutes early."""
     mode: Literal["Auto", "Recommend"] = "Auto"
     """`Recommend` only reports, and leaves the count to `replicas`."""
     scale_in_after: Annotated[str, *duration_between("10s", "7d")] = "10m"

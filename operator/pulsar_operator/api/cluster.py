@@ -2,11 +2,25 @@
 
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, ConfigDict, Field, WithJsonSchema
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, WithJsonSchema
 
 from pulsar_operator.api import config_keys
 from pulsar_operator.api.autoscale import MAX_BROKERS, Autoscale
-from pulsar_operator.api.fields import Cpu, Model, Object, Size, amount, checked, rule, size_between, validations
+from pulsar_operator.api.fields import (
+    Cpu,
+    Model,
+    Object,
+    ObjectName,
+    Size,
+    amount,
+    checked,
+    duration_between,
+    rule,
+    size_between,
+    validations,
+)
+from pulsar_operator.api.security import Security
+from pulsar_operator.api.window import MAX_WINDOWS, Window
 
 MAX_BOOKIES = 200
 MEMORY_FLAG = (
@@ -24,10 +38,14 @@ JvmOption = Annotated[
         ),
     ),
 ]
-ObjectName = Annotated[
+MemberId = Annotated[
     str,
-    Field(max_length=253),
-    checked("self.matches('^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')", "write a name of lower-case letters, digits, - and ."),
+    Field(max_length=80),
+    checked(
+        r"self.matches('(?i)^\\s*[-a-z0-9]+-(bookie|zookeeper)-[0-9]+-[0-9a-z]+\\s*$')",
+        "write an id from the tier's members in the status, such as orders-bookie-2-3183, and not the name of a pod",
+    ),
+    AfterValidator(lambda text: text.strip().lower()),
 ]
 VolumeSize = Annotated[Size, size_between("1Gi", "1Pi")]
 
@@ -96,9 +114,16 @@ class LedgerDisks(Disks):
     """The size of each claim."""
 
 
-class ZooKeeper(Tier):
+class Members(Tier):
+    replace: list[MemberId] = Field(default_factory=list, max_length=MAX_BOOKIES)
+    """Members to give new disks, by their ids in the status. The id changes, so each is replaced once."""
+    replace_after_node_loss: Annotated[str, *duration_between("10s", "30d")] | None = None
+    """Give a member new disks this long after the Node with its local disks was deleted. Left out, never."""
+
+
+class ZooKeeper(Members):
     replicas: Annotated[int, checked("self in [1, 3, 5, 7]", "use 1, 3, 5 or 7: an even number adds no safety")] = 3
-    """Servers: 1, 3, 5 or 7. A running ensemble is not resized."""
+    """Servers: 1, 3, 5 or 7. They join and leave one at a time."""
     data: Volume = Volume()
     """The volume for snapshots, and for the transaction log unless `log` is set."""
     log: Volume | None = None
@@ -108,9 +133,25 @@ class ZooKeeper(Tier):
     )
 
 
-class Bookies(Tier):
+class BookieAutoscale(Model):
+    max: int = Field(ge=1, le=MAX_BOOKIES)
+    """The most bookies."""
+
+
+class Bookies(Members):
+    model_config = ConfigDict(
+        json_schema_extra=validations(
+            rule(
+                "!has(self.autoscale) || self.replicas <= self.autoscale.max",
+                "replicas cannot exceed autoscale.max: lower replicas or raise max",
+                ".autoscale.max",
+            )
+        )
+    )
     replicas: int = Field(4, ge=1, le=MAX_BOOKIES)
-    """Bookies. One that has started is not removed."""
+    """Bookies. One that is to go is emptied first."""
+    autoscale: BookieAutoscale | None = None
+    """Add bookies as the ledger disks fill."""
     journal: Disks = Disks()
     """Every write is synced here before it is acknowledged: use the fastest disks."""
     ledgers: LedgerDisks = LedgerDisks()
@@ -163,30 +204,6 @@ class Quorum(Model):
     """Copies that must be on disk before the producer is answered."""
 
 
-class Switch(Model):
-    enabled: bool = True
-    """Set to false to switch it off."""
-
-
-class Tls(Switch):
-    model_config = ConfigDict(
-        json_schema_extra=validations(
-            rule("self.enabled || !has(self.secretName)", "remove secretName, or set enabled to true", ".secretName")
-        )
-    )
-    secret_name: ObjectName | None = None
-    """A Secret with your own `tls.crt`, `tls.key` and `ca.crt`. Left out, the operator is the authority."""
-
-
-class Security(Model):
-    tls: Tls = Tls()
-    """TLS with hostname verification on every broker port."""
-    authentication: Switch = Switch()
-    """Token authentication, and authorisation."""
-    network_policy: Switch = Switch()
-    """NetworkPolicies that close ZooKeeper, bookies and auto-recovery to all other pods."""
-
-
 class ClusterSpec(Model):
     model_config = ConfigDict(
         json_schema_extra=validations(
@@ -234,6 +251,8 @@ class ClusterSpec(Model):
     """The nodes that clients talk to."""
     security: Security = Security()
     """Everything here is on by default."""
+    maintenance_windows: list[Window] = Field(default_factory=list, max_length=MAX_WINDOWS)
+    """Restarts that repair nothing wait for one of these. Left out, any time will do."""
 
     @property
     def max_message_bytes(self) -> int:

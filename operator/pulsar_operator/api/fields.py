@@ -96,3 +96,8 @@ Cpu = Annotated[
     AfterValidator(_canonical_cpu),
     WithJsonSchema({"x-kubernetes-preserve-unknown-fields": True, "pattern": r"^([0-9]*\.?[0-9]+|[0-9]+m)$"}),
 ]
+ObjectName = Annotated[
+    str,
+    Field(max_length=253),
+    checked("self.matches('^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')", "write a name of lower-case letters, digits, - and ."),
+]

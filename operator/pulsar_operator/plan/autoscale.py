@@ -14,8 +14,8 @@ from pulsar_operator.api.names import NO_ROOM_ANNOTATION
 from pulsar_operator.api.observation import Observation
 from pulsar_operator.api.record import Record
 from pulsar_operator.plan import broker_pods
-from pulsar_operator.plan.holds import stored_document
 from pulsar_operator.plan.identity import trusted_metadata
+from pulsar_operator.plan.metadata import stored_document
 from pulsar_operator.plan.storage_health import writable_bookies
 from pulsar_operator.render.blueprint import digest
 from pulsar_operator.scaling.capacity import Capacity

@@ -6,16 +6,16 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from pulsar_operator.api.actions import Action, Announce, Store
-from pulsar_operator.api.cluster import Security
 from pulsar_operator.api.errors import Refusal, name_taken
 from pulsar_operator.api.fields import Object
 from pulsar_operator.api.names import Component, Names, is_ours
 from pulsar_operator.api.observation import Observation, secret_data
 from pulsar_operator.api.record import Record
+from pulsar_operator.api.security import Security
 from pulsar_operator.pki import certificates, keys, tokens
 from pulsar_operator.pki.certificates import Pair
 from pulsar_operator.render.blueprint import Blueprint, digest, unowned
-from pulsar_operator.render.conf import superuser
+from pulsar_operator.render.broker_conf import superuser
 
 Data = dict[str, bytes]
 

@@ -4,29 +4,18 @@ import re
 from collections.abc import Iterator
 
 from pulsar_operator.api import znodes
-from pulsar_operator.api.actions import Action, CreateNodes, SetNode
-from pulsar_operator.api.fields import Object
+from pulsar_operator.api.actions import Action
 from pulsar_operator.api.names import OPERATOR, dashed
 from pulsar_operator.api.observation import Metadata, Observation
 from pulsar_operator.api.pods import Pod
 from pulsar_operator.api.record import Record
 from pulsar_operator.plan.broker_pods import serving_brokers
-from pulsar_operator.plan.metadata import as_json, document
+from pulsar_operator.plan.metadata import stored_document, write_document
 from pulsar_operator.render.blueprint import Blueprint
-from pulsar_operator.render.conf import BUNDLES_KEY
+from pulsar_operator.render.broker_conf import BUNDLES_KEY
 
 CORDON = f"{OPERATOR}-cordon"
 _SHEDDING = ("loadBalancerSheddingEnabled", "loadBalancerAutoUnloadSplitBundlesEnabled")
-
-
-def stored_document(metadata: Metadata, path: str) -> Object:
-    return document(metadata.nodes[path], path) if path in metadata.nodes else {}
-
-
-def _write(metadata: Metadata, path: str, wanted: Object) -> Iterator[Action]:
-    if wanted != stored_document(metadata, path):
-        node = metadata.nodes.get(path)
-        yield SetNode(path, as_json(wanted), node.version) if node else CreateNodes({path: as_json(wanted)})
 
 
 def wanted_settings(cluster: Blueprint, moves_bundles: bool) -> dict[str, str]:
@@ -53,7 +42,7 @@ def write_overrides(record: Record, metadata: Metadata, settings: dict[str, str]
     stored, theirs = stored_document(metadata, znodes.DYNAMIC_SETTINGS), record.overridden or {}
     untouched = {key: value for key, value in stored.items() if key not in theirs}
     restored = {key: value for key, value in theirs.items() if value}
-    yield from _write(metadata, znodes.DYNAMIC_SETTINGS, untouched | restored | settings)
+    yield from write_document(metadata, znodes.DYNAMIC_SETTINGS, untouched | restored | settings)
 
 
 def write_cordon(seen: Observation, record: Record, metadata: Metadata, pods: list[Pod]) -> Iterator[Action]:
@@ -70,7 +59,7 @@ def write_cordon(seen: Observation, record: Record, metadata: Metadata, pods: li
             "auto_failover_policy": failover,
             "unload_scope": "none",
         }
-    yield from _write(metadata, path, policies)
+    yield from write_document(metadata, path, policies)
 
 
 def release(seen: Observation, record: Record, metadata: Metadata) -> Iterator[Action]:

@@ -10,11 +10,12 @@ from pulsar_operator.api.actions import Action, Announce, CreateNodes, SetNode
 from pulsar_operator.api.errors import Refusal
 from pulsar_operator.api.fields import Object
 from pulsar_operator.api.names import Component
-from pulsar_operator.api.observation import Metadata, Node, Observation
+from pulsar_operator.api.observation import Metadata, Observation
 from pulsar_operator.api.record import BookieIdentity
 from pulsar_operator.plan.startups import may_be_reading_racks
 from pulsar_operator.render.blueprint import Blueprint
-from pulsar_operator.render.conf import RECOVERY_DELAY_KEY, conf_keys
+from pulsar_operator.render.conf import conf_keys
+from pulsar_operator.render.storage_conf import RECOVERY_DELAY_KEY
 
 TRANSACTION_COORDINATORS = 16
 _URL_KEYS = ("brokerServiceUrl", "serviceUrl", "brokerServiceUrlTls", "serviceUrlTls")
@@ -62,11 +63,18 @@ def initialise(seen: Observation, cluster: Blueprint) -> Iterator[Action]:
         yield Announce("MetadataInitialised", f"Created the metadata of a new cluster, with instance id {instance_id}")
 
 
-def document(node: Node, path: str) -> Object:
+def stored_document(metadata: Metadata, path: str) -> Object:
+    node = metadata.nodes.get(path)
     try:
-        return dict(json.loads(node.data or b"{}"))
+        return dict(json.loads((node and node.data) or b"{}"))
     except (ValueError, TypeError):
         raise Refusal(f"The znode {path} is not a JSON object; repair it", "MetadataUnreadable") from None
+
+
+def write_document(metadata: Metadata, path: str, wanted: Object, even_if_same: bool = False) -> Iterator[Action]:
+    if even_if_same or wanted != stored_document(metadata, path):
+        node = metadata.nodes.get(path)
+        yield SetNode(path, as_json(wanted), node.version) if node else CreateNodes({path: as_json(wanted)})
 
 
 def _with_racks(seen: Observation, cluster: Blueprint, stored: Object) -> Object:
@@ -96,25 +104,19 @@ def _with_racks(seen: Observation, cluster: Blueprint, stored: Object) -> Object
 
 def write_racks(seen: Observation, cluster: Blueprint, metadata: Metadata) -> Iterator[Action]:
     node = metadata.nodes.get(znodes.RACKS)
-    stored = document(node, znodes.RACKS) if node else {}
-    racks = _with_racks(seen, cluster, stored)
-    if not node:
-        yield CreateNodes({znodes.RACKS: as_json(racks)})
-        return
+    racks = _with_racks(seen, cluster, stored_document(metadata, znodes.RACKS))
     # A broker can put a bookie that registers into the default rack, until the racks are written again.
-    may_be_forgotten = node.modified < max(metadata.writable.values(), default=0)
-    if racks != stored or (may_be_forgotten and not may_be_reading_racks(seen)):
-        yield SetNode(znodes.RACKS, as_json(racks), node.version)
+    may_be_forgotten = node and node.modified < max(metadata.writable.values(), default=0)
+    again = not node or bool(may_be_forgotten and not may_be_reading_racks(seen))
+    yield from write_document(metadata, znodes.RACKS, racks, again)
 
 
 def write_settings(cluster: Blueprint, metadata: Metadata) -> Iterator[Action]:
     """Pulsar reads these from ZooKeeper, where a conf file sets only the first value."""
     path = f"{znodes.CLUSTERS}/{cluster.record.layout.cluster_name}"
-    if node := metadata.nodes.get(path):
-        stored = document(node, path)
-        wanted = {key: value for key, value in stored.items() if key not in _URL_KEYS} | _urls(cluster)
-        if wanted != stored:
-            yield SetNode(path, as_json(wanted), node.version)
+    if path in metadata.nodes:
+        theirs = {key: value for key, value in stored_document(metadata, path).items() if key not in _URL_KEYS}
+        yield from write_document(metadata, path, theirs | _urls(cluster))
     delay = conf_keys(cluster, Component.AUTO_RECOVERY)[RECOVERY_DELAY_KEY]
     if not re.fullmatch(r"[0-9]{1,9}", delay):
         raise Refusal(f"spec.autoRecovery.config.{RECOVERY_DELAY_KEY} must be a whole number of seconds")

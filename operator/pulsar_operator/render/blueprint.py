@@ -22,6 +22,11 @@ from pulsar_operator.api.names import (
 from pulsar_operator.api.record import Record
 from pulsar_operator.sizing.cluster import ClusterSizes
 
+FILES = "/opt/pulsar-operator/pod"
+CREDENTIALS = "/opt/pulsar-operator/credentials"
+
+Keys = dict[str, str | int | float]
+
 
 def digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:8]

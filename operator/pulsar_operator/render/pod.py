@@ -14,8 +14,7 @@ from pulsar_operator.api.names import (
 )
 from pulsar_operator.pod.bookie import OFFER
 from pulsar_operator.pod.common import SCRATCH, VOLUMES
-from pulsar_operator.render.blueprint import Blueprint, digest, disks_of, labels
-from pulsar_operator.render.conf import CREDENTIALS, FILES
+from pulsar_operator.render.blueprint import CREDENTIALS, FILES, Blueprint, digest, disks_of, labels
 from pulsar_operator.render.files import CONF_FILE
 from pulsar_operator.render.jvm import launcher_variables
 from pulsar_operator.render.overlay import overlay

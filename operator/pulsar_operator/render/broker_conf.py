@@ -1,0 +1,90 @@
+"""The conf keys of brokers."""
+
+from pulsar_operator.api.fields import MIB
+from pulsar_operator.api.record import Record
+from pulsar_operator.pki import tokens
+from pulsar_operator.render.blueprint import CREDENTIALS, FILES, Blueprint, Keys
+from pulsar_operator.sizing.broker import ENTRY_CACHE, PUBLISH_BUFFER, READS_IN_FLIGHT
+from pulsar_operator.sizing.cluster import CHANNELS_KEY, REFRESH_KEY
+
+BUNDLES_KEY = "defaultNumberOfNamespaceBundles"
+
+
+def superuser(record: Record, holder: str) -> str:
+    """Pulsar can revoke a role but not a token, so each role has a generation."""
+    return f"pulsar-operator-{holder}-{record.superuser_generation}"
+
+
+def _broker_listeners(cluster: Blueprint) -> Keys:
+    binary, web = cluster.endpoints
+    if not cluster.spec.security.tls.enabled:
+        return {"brokerServicePort": binary.port, "webServicePort": web.port}
+    return {
+        # Only an empty value closes a port.
+        "brokerServicePort": "",
+        "webServicePort": "",
+        "brokerServicePortTls": binary.port,
+        "webServicePortTls": web.port,
+        "tlsCertificateFilePath": f"{CREDENTIALS}/tls.crt",
+        "tlsKeyFilePath": f"{CREDENTIALS}/tls.key",
+        "tlsTrustCertsFilePath": f"{CREDENTIALS}/ca.crt",
+        "tlsHostnameVerificationEnabled": True,
+        "brokerClientTlsEnabled": True,
+        "brokerClientTrustCertsFilePath": f"{CREDENTIALS}/ca.crt",
+    }
+
+
+def _broker_authentication(cluster: Blueprint) -> Keys:
+    if not cluster.spec.security.authentication.enabled:
+        return {}
+    return {
+        "authenticationEnabled": True,
+        "authorizationEnabled": True,
+        "authenticateMetricsEndpoint": True,
+        "authenticationProviders": "org.apache.pulsar.broker.authentication.AuthenticationProviderToken",
+        "superUserRoles": ",".join(superuser(cluster.record, holder) for holder in ("admin", "broker")),
+        "tokenPublicKey": f"file://{CREDENTIALS}/token.pub",
+        "tokenPublicAlg": tokens.ALGORITHM,
+        "brokerClientAuthenticationPlugin": "org.apache.pulsar.client.impl.auth.AuthenticationToken",
+        "brokerClientAuthenticationParameters": f"file://{CREDENTIALS}/token",
+    }
+
+
+def _bookie_lag(cluster: Blueprint) -> Keys:
+    lag = cluster.sizes.broker.bookie_lag_mib * MIB
+    if not lag:
+        return {}
+    return {
+        "bookkeeper_clientWriteBufferHighWaterMark": lag,
+        "bookkeeper_clientWriteBufferLowWaterMark": lag // 2,
+        # Any wait would hold up a thread that other topics share.
+        "bookkeeper_waitTimeoutOnBackpressureMs": 0,
+    }
+
+
+def broker_keys(cluster: Blueprint) -> Keys:
+    sizes, quorum = cluster.sizes.broker, cluster.quorum
+    return {
+        "clusterName": cluster.record.layout.cluster_name,
+        "metadataStoreUrl": f"zk:{cluster.zookeeper_servers()}",
+        "internalListenerName": "internal",
+        "statusFilePath": f"{FILES}/broker.conf",
+        "managedLedgerDefaultEnsembleSize": quorum.ensemble,
+        "managedLedgerDefaultWriteQuorum": quorum.write,
+        "managedLedgerDefaultAckQuorum": quorum.ack,
+        "maxMessageSize": cluster.spec.max_message_bytes,
+        "bookkeeper_nettyMaxFrameSizeBytes": cluster.sizes.frame.bytes,
+        CHANNELS_KEY: cluster.sizes.channels_per_bookie,
+        PUBLISH_BUFFER: sizes.publish_buffer_mib,
+        ENTRY_CACHE: sizes.entry_cache_mib,
+        READS_IN_FLIGHT: sizes.reads_in_flight_mib,
+        "numIOThreads": sizes.io_threads,
+        BUNDLES_KEY: 16,
+        REFRESH_KEY: cluster.sizes.refresh_seconds,
+        "statsUpdateInitialDelayInSecs": cluster.sizes.refresh_seconds,
+        # A pod's own NIC reports no speed, or a wrong one.
+        "loadBalancerOverrideBrokerNicSpeedGbps": 10,
+        **_bookie_lag(cluster),
+        **_broker_listeners(cluster),
+        **_broker_authentication(cluster),
+    }
