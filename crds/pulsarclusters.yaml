@@ -236,6 +236,10 @@ spec:
                         enum:
                         - 'none; remove this key: the operator sets it, to connect the tiers'
                         x-kubernetes-preserve-unknown-fields: true
+                      skipACL:
+                        enum:
+                        - 'none; remove this key: the operator sets it, to connect the tiers'
+                        x-kubernetes-preserve-unknown-fields: true
                       standaloneEnabled:
                         enum:
                         - 'none; remove this key: set spec.zookeeper.replicas instead'
@@ -563,6 +567,14 @@ spec:
                       dbStorage_rocksDB_writeBufferSizeMB:
                         enum:
                         - 'none; remove this key: the memory bounds depend on it'
+                        x-kubernetes-preserve-unknown-fields: true
+                      persistBookieStatusEnabled:
+                        enum:
+                        - 'none; remove this key: a bookie is made read-only before it stops, and must come back writable'
+                        x-kubernetes-preserve-unknown-fields: true
+                      readOnlyModeEnabled:
+                        enum:
+                        - 'none; remove this key: a bookie is made read-only before it stops, and must come back writable'
                         x-kubernetes-preserve-unknown-fields: true
                       autoRecoveryDaemonEnabled:
                         enum:
@@ -1326,6 +1338,11 @@ spec:
                       type: string
                     type: object
                     description: What was derived from `resources` and `maxMessageSize`.
+                  members:
+                    items:
+                      type: string
+                    type: array
+                    description: The ids that `replace` takes, for ZooKeeper and bookies.
                 required:
                 - replicas
                 - readyReplicas
@@ -1352,6 +1369,11 @@ spec:
                       type: string
                     type: object
                     description: What was derived from `resources` and `maxMessageSize`.
+                  members:
+                    items:
+                      type: string
+                    type: array
+                    description: The ids that `replace` takes, for ZooKeeper and bookies.
                 required:
                 - replicas
                 - readyReplicas
@@ -1378,6 +1400,11 @@ spec:
                       type: string
                     type: object
                     description: What was derived from `resources` and `maxMessageSize`.
+                  members:
+                    items:
+                      type: string
+                    type: array
+                    description: The ids that `replace` takes, for ZooKeeper and bookies.
                 required:
                 - replicas
                 - readyReplicas
@@ -1404,6 +1431,11 @@ spec:
                       type: string
                     type: object
                     description: What was derived from `resources` and `maxMessageSize`.
+                  members:
+                    items:
+                      type: string
+                    type: array
+                    description: The ids that `replace` takes, for ZooKeeper and bookies.
                 required:
                 - replicas
                 - readyReplicas

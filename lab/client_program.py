@@ -12,6 +12,7 @@ import urllib.error
 import urllib.parse
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -88,6 +89,30 @@ def receive(connection: Connection, topic: str, count: int) -> list[int]:
         consumer.acknowledge(message)
     client.close()
     return numbers
+
+
+def _with_holes(client: Any, topic: str) -> Any:
+    options = {"consumer_type": pulsar.ConsumerType.Shared, "initial_position": pulsar.InitialPosition.Earliest}
+    return client.subscribe(topic, "holes", **options)
+
+
+def acknowledge_even(connection: Connection, topic: str, count: int) -> None:
+    client = connect(connection)
+    consumer = _with_holes(client, topic)
+    for message in (consumer.receive(30_000) for _ in range(count)):
+        if int(message.data()) % 2 == 0:
+            consumer.acknowledge(message)
+    client.close()
+
+
+def unacknowledged(connection: Connection, topic: str) -> list[int]:
+    client = connect(connection)
+    consumer, numbers = _with_holes(client, topic), []
+    with suppress(pulsar.Timeout):
+        while True:
+            numbers.append(int(consumer.receive(3000).data()))
+    client.close()
+    return sorted(numbers)
 
 
 def accepts(host: str | None, port: int | None, timeout: float) -> bool:

@@ -84,6 +84,15 @@ def uninstall_operator() -> None:
     run("helm", "uninstall", "pulsar-operator", "--namespace", OPERATOR_NAMESPACE, "--ignore-not-found", "--wait")
 
 
+def kill_operator() -> None:
+    kubectl(OPERATOR_NAMESPACE, "delete", "pods", "--all", "--force", "--grace-period=0")
+
+
+def power(state: str, node: str) -> None:
+    # A node that is started here would keep a pipe open.
+    subprocess.run([ROOT / "lab/lab", "power", state, node], check=True, stdout=subprocess.DEVNULL)
+
+
 def operator_metrics() -> str:
     pod = get(OPERATOR_NAMESPACE, "pods")["items"][0]["metadata"]["name"]
     return kubectl(

@@ -25,12 +25,19 @@ LATE_SECONDS = 1
 
 
 class Traffic:
-    """`consumer` is quick, none, slow, silent (it never acknowledges) or failing."""
+    """`consumer` is quick, none, slow, silent (it never acknowledges) or failing. A send fails after `patience` s."""
 
     def __init__(
-        self, connection: Connection, topics: list[str], consumer: str = "quick", delay: int = 0, batch: int = 1
+        self,
+        connection: Connection,
+        topics: list[str],
+        consumer: str = "quick",
+        delay: int = 0,
+        batch: int = 1,
+        patience: int = 30,
     ) -> None:
         self.client, self.consumer, self.delay, self.batch = connect(connection, 120), consumer, delay, batch
+        self.patience = patience
         self.rate, self.started = 0.0, time.monotonic()
         self.counts = Counter[str]()
         self.acknowledged: set[tuple[int, int]] = set()
@@ -57,7 +64,9 @@ class Traffic:
         if self.consumer == "slow":
             threading.Thread(target=self.dawdle, args=[consumer], daemon=True).start()
         options = {"batching_enabled": self.batch > 1, "batching_max_publish_delay_ms": 50}
-        return consumer, self.client.create_producer(topic, block_if_queue_full=True, **options)
+        return consumer, self.client.create_producer(
+            topic, block_if_queue_full=True, send_timeout_millis=1000 * self.patience, **options
+        )
 
     def dawdle(self, consumer: Any) -> None:
         while True:

@@ -250,6 +250,10 @@ spec:
                         enum:
                         - 'none; remove this key: the operator sets it, to connect the tiers'
                         x-kubernetes-preserve-unknown-fields: true
+                      skipACL:
+                        enum:
+                        - 'none; remove this key: the operator sets it, to connect the tiers'
+                        x-kubernetes-preserve-unknown-fields: true
                       standaloneEnabled:
                         enum:
                         - 'none; remove this key: set spec.zookeeper.replicas instead'
@@ -577,6 +581,14 @@ spec:
                       dbStorage_rocksDB_writeBufferSizeMB:
                         enum:
                         - 'none; remove this key: the memory bounds depend on it'
+                        x-kubernetes-preserve-unknown-fields: true
+                      persistBookieStatusEnabled:
+                        enum:
+                        - 'none; remove this key: a bookie is made read-only before it stops, and must come back writable'
+                        x-kubernetes-preserve-unknown-fields: true
+                      readOnlyModeEnabled:
+                        enum:
+                        - 'none; remove this key: a bookie is made read-only before it stops, and must come back writable'
                         x-kubernetes-preserve-unknown-fields: true
                       autoRecoveryDaemonEnabled:
                         enum:
@@ -1340,6 +1352,11 @@ spec:
                       type: string
                     type: object
                     description: What was derived from `resources` and `maxMessageSize`.
+                  members:
+                    items:
+                      type: string
+                    type: array
+                    description: The ids that `replace` takes, for ZooKeeper and bookies.
                 required:
                 - replicas
                 - readyReplicas
@@ -1366,6 +1383,11 @@ spec:
                       type: string
                     type: object
                     description: What was derived from `resources` and `maxMessageSize`.
+                  members:
+                    items:
+                      type: string
+                    type: array
+                    description: The ids that `replace` takes, for ZooKeeper and bookies.
                 required:
                 - replicas
                 - readyReplicas
@@ -1392,6 +1414,11 @@ spec:
                       type: string
                     type: object
                     description: What was derived from `resources` and `maxMessageSize`.
+                  members:
+                    items:
+                      type: string
+                    type: array
+                    description: The ids that `replace` takes, for ZooKeeper and bookies.
                 required:
                 - replicas
                 - readyReplicas
@@ -1418,6 +1445,11 @@ spec:
                       type: string
                     type: object
                     description: What was derived from `resources` and `maxMessageSize`.
+                  members:
+                    items:
+                      type: string
+                    type: array
+                    description: The ids that `replace` takes, for ZooKeeper and bookies.
                 required:
                 - replicas
                 - readyReplicas
@@ -1524,6 +1556,13 @@ rules:
   - nodes
   verbs:
   - get
+  - list
+- apiGroups:
+  - ''
+  resources:
+  - persistentvolumes
+  verbs:
+  - get
 - apiGroups:
   - storage.k8s.io
   resources:
@@ -1593,6 +1632,7 @@ rules:
   verbs:
   - list
   - watch
+  - patch
   - delete
 - apiGroups:
   - ''

@@ -32,4 +32,6 @@ lab_operator() {
 
 lab_run() { exec "$@"; }
 
+lab_power() { if [ "$1" = on ]; then docker start "$2"; else docker kill "$2"; fi; }
+
 lab_down() { ! command -v kind >/dev/null || kind delete cluster --name $NAME; }

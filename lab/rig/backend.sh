@@ -19,4 +19,6 @@ lab_operator() {
 
 lab_run() { exec "$CLUSTER" run "$@"; }
 
+lab_power() { "$CLUSTER" power "$@"; }
+
 lab_down() { "$CLUSTER" down; }

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from lab.rig.watching import Object, events
@@ -62,16 +63,18 @@ def main(iptables: str) -> None:
     changed = threading.Event()
     for kind, objects in (("networkpolicies", policies), ("pods", pods)):
         threading.Thread(target=mirror, args=(kind, objects, changed), daemon=True).start()
-    enforced = ""
+    enforced: dict[tuple[Path, int], str] = {}
     while changed.wait():
         changed.clear()
         live = [pod for pod in list(pods.values()) if pod["status"]["phase"] in ("Pending", "Running")]
         wanted = rules(list(policies.values()), [pod for pod in live if "podIP" in pod["status"]])
-        if wanted != enforced:
-            for node in Path("/run/netns").glob("node*"):
-                restore = ["nsenter", f"--net={node}", f"{iptables}-restore", "--noflush"]
-                subprocess.run(restore, input=wanted, text=True, check=True)
-            enforced = wanted
+        for node in Path("/run/netns").glob("node*"):
+            # A node can lose power at any moment, and comes back with a new network namespace.
+            with suppress(OSError, subprocess.CalledProcessError):
+                if enforced.get(life := (node, node.lstat().st_ino)) != wanted:
+                    restore = ["nsenter", f"--net={node}", f"{iptables}-restore", "--noflush"]
+                    subprocess.run(restore, input=wanted, text=True, check=True)
+                    enforced[life] = wanted
 
 
 if __name__ == "__main__":

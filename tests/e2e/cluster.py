@@ -10,9 +10,12 @@ from lab.client import ClientPod, admin_secret
 from lab.kubectl import apply, get, kubectl, operator_metrics, until
 from lab.metrics import BUNDLE_STEPS, total
 from lab.traffic import Traffic
+from pulsar_operator.admin.ledgers import read_ledger
+from pulsar_operator.api.pods import Pod
 from tests.unit.fake_kube import merge
 
 PATIENCE = 480
+ZONE = "topology.kubernetes.io/zone"
 SMALL = {"zookeeper": {"replicas": 1}, "bookies": {"replicas": 2}, "autoRecovery": {"replicas": 0}}
 
 
@@ -44,8 +47,28 @@ class Cluster:
 
     @property
     def bookie_ids(self):
-        record = json.loads(get(self.namespace, f"configmap/{self.name}-identity")["data"]["record.json"])
-        return [f"{bookie['pod']}-{bookie['port']}" for bookie in record["bookies"]]
+        return self.members("bookies")
+
+    def members(self, tier):
+        return self.status[tier].get("members", [])
+
+    def change(self, changes):
+        """An edit that stays."""
+        self.spec = merge(self.spec, changes)
+        self.apply()
+
+    def claims(self):
+        return {claim["metadata"]["name"]: claim for claim in get(self.namespace, "pvc")["items"]}
+
+    def lose(self, pod, *disks):
+        self.kubectl("delete", "persistentvolumeclaim", *(f"{disk}-{pod}" for disk in disks), "--wait=false")
+        self.kubectl("delete", "pod", pod)
+
+    def message(self, condition):
+        return next(found["message"] for found in self.status["conditions"] if found["type"] == condition)
+
+    def await_message(self, condition, text):
+        return until(lambda: text in (now := self.message(condition)) and now, f"{text!r}", PATIENCE, pause=0.5)
 
     def await_reason(self, condition, reason):
         def reached():
@@ -86,11 +109,25 @@ class Cluster:
         return self.exec(self.pod(component), "bash", "-c", f"jcmd $(pgrep java) {command}")
 
     def ledgers(self):
-        return [text for path, text in self.znodes("/ledgers").items() if re.search(r"/L\d+$", path)]
+        found = self.znodes("/ledgers").items()
+        return [read_ledger(path, text.encode("latin-1")) for path, text in found if re.search(r"/L\d+$", path)]
+
+    def zones(self):
+        """Of each bookie id."""
+        nodes = {node["metadata"]["name"]: node["metadata"]["labels"] for node in get(self.namespace, "nodes")["items"]}
+        pods = self.pods("bookie")
+        return {id_: nodes[pods[id_[:-5]]["spec"]["nodeName"]][ZONE] for id_ in self.bookie_ids}
+
+    def assert_copies_span_zones(self):
+        zones, ledgers = self.zones(), self.ledgers()
+        assert ledgers
+        for ledger in ledgers:
+            assert all(len({zones[id_] for id_ in copies}) > 1 for copies in ledger.write_sets()), (ledger, zones)
 
     def znodes(self, root="/"):
         """Every znode under `root`, as text."""
-        return json.loads(self.exec(self.pod("zookeeper"), "python3", "-c", READ_TREE, root))
+        server = min(name for name, pod in self.pods("zookeeper").items() if Pod(pod).ready)
+        return json.loads(self.exec(server, "python3", "-c", READ_TREE, root))
 
     @property
     def connection(self):
@@ -132,6 +169,9 @@ class Cluster:
 
     def assert_nothing_lost(self):
         assert self.stored
+        # Brokers would answer from their caches.
+        for topic in self.stored:
+            self.admin(f"persistent/{'' if '/' in topic else 'public/default/'}{topic}/unload", method="PUT")
         for topic, count in self.stored.items():
             received = self.call("receive", topic=topic, count=count)
             assert list(dict.fromkeys(received)) == list(range(count)), topic

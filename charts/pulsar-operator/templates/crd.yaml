@@ -237,6 +237,10 @@ spec:
                         enum:
                         - 'none; remove this key: the operator sets it, to connect the tiers'
                         x-kubernetes-preserve-unknown-fields: true
+                      skipACL:
+                        enum:
+                        - 'none; remove this key: the operator sets it, to connect the tiers'
+                        x-kubernetes-preserve-unknown-fields: true
                       standaloneEnabled:
                         enum:
                         - 'none; remove this key: set spec.zookeeper.replicas instead'
@@ -564,6 +568,14 @@ spec:
                       dbStorage_rocksDB_writeBufferSizeMB:
                         enum:
                         - 'none; remove this key: the memory bounds depend on it'
+                        x-kubernetes-preserve-unknown-fields: true
+                      persistBookieStatusEnabled:
+                        enum:
+                        - 'none; remove this key: a bookie is made read-only before it stops, and must come back writable'
+                        x-kubernetes-preserve-unknown-fields: true
+                      readOnlyModeEnabled:
+                        enum:
+                        - 'none; remove this key: a bookie is made read-only before it stops, and must come back writable'
                         x-kubernetes-preserve-unknown-fields: true
                       autoRecoveryDaemonEnabled:
                         enum:
@@ -1327,6 +1339,11 @@ spec:
                       type: string
                     type: object
                     description: What was derived from `resources` and `maxMessageSize`.
+                  members:
+                    items:
+                      type: string
+                    type: array
+                    description: The ids that `replace` takes, for ZooKeeper and bookies.
                 required:
                 - replicas
                 - readyReplicas
@@ -1353,6 +1370,11 @@ spec:
                       type: string
                     type: object
                     description: What was derived from `resources` and `maxMessageSize`.
+                  members:
+                    items:
+                      type: string
+                    type: array
+                    description: The ids that `replace` takes, for ZooKeeper and bookies.
                 required:
                 - replicas
                 - readyReplicas
@@ -1379,6 +1401,11 @@ spec:
                       type: string
                     type: object
                     description: What was derived from `resources` and `maxMessageSize`.
+                  members:
+                    items:
+                      type: string
+                    type: array
+                    description: The ids that `replace` takes, for ZooKeeper and bookies.
                 required:
                 - replicas
                 - readyReplicas
@@ -1405,6 +1432,11 @@ spec:
                       type: string
                     type: object
                     description: What was derived from `resources` and `maxMessageSize`.
+                  members:
+                    items:
+                      type: string
+                    type: array
+                    description: The ids that `replace` takes, for ZooKeeper and bookies.
                 required:
                 - replicas
                 - readyReplicas

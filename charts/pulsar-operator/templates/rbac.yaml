@@ -5,7 +5,7 @@
 {{- /* OpenShift asks for delete before it lets a re-created resource take over a child. */}}
 - {apiGroups: [""], resources: [secrets, services], verbs: [get, list, watch, create, patch, delete]}
 - {apiGroups: [""], resources: [pods], verbs: [list, watch, patch, delete]}
-- {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [list, watch, delete]}
+- {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [list, watch, patch, delete]}
 - {apiGroups: [""], resources: [events], verbs: [list, create]}
 - {apiGroups: [apps], resources: [statefulsets, deployments], verbs: [get, list, watch, create, patch, delete]}
 - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [get, list, watch, create, patch, delete]}
@@ -13,7 +13,8 @@
 {{- end }}
 
 {{- define "pulsar-operator.rules.topology" -}}
-- {apiGroups: [""], resources: [nodes], verbs: [get]}
+- {apiGroups: [""], resources: [nodes], verbs: [get, list]}
+- {apiGroups: [""], resources: [persistentvolumes], verbs: [get]}
 - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [get]}
 {{- end }}
 

@@ -24,8 +24,10 @@ class Pulsar:
     server_state = staticmethod(zookeeper.server_state)
     read_metadata = staticmethod(zookeeper.read_metadata)
     write_metadata = staticmethod(zookeeper.write)
-    names_any_ledger = staticmethod(zookeeper.names_any_ledger)
+    count_ledgers = staticmethod(zookeeper.count_ledgers)
     can_publish = staticmethod(broker.can_publish)
     brokers = Brokers
     bookie_sample = staticmethod(bookie.sample)
+    disk_use = staticmethod(bookie.disk_use)
+    set_read_only = staticmethod(bookie.set_read_only)
     is_unreachable = staticmethod(is_unreachable)

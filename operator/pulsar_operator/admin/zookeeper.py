@@ -4,6 +4,7 @@ import asyncio
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from datetime import UTC, datetime
 from pathlib import PurePosixPath
 from typing import Any, TypeVar
 
@@ -11,8 +12,10 @@ from kazoo.client import KazooClient
 from kazoo.exceptions import KazooException, NoNodeError
 from kazoo.handlers.threading import KazooTimeoutError
 
+from pulsar_operator.admin.ledgers import read_ledger
 from pulsar_operator.api import znodes
-from pulsar_operator.api.actions import CreateNodes, DeleteNode, MetadataAction, SetNode
+from pulsar_operator.api.actions import CreateNodes, DeleteNode, MetadataAction, SetNode, SetVoters
+from pulsar_operator.api.ledgers import Survey
 from pulsar_operator.api.names import ZOOKEEPER_PORT
 from pulsar_operator.api.observation import Metadata, Node, ZooKeeperServer
 
@@ -37,10 +40,13 @@ async def server_state(ip: str) -> ZooKeeperServer | None:
                 writer.close()
     except OSError:
         return None
-    figures = dict(re.findall(r"^zk_(server_state|synced_followers)\t(\w+)", answer, re.MULTILINE))
+    figures = dict(
+        re.findall(r"^zk_(server_state|synced_followers|synced_non_voting_followers)\t(\w+)", answer, re.MULTILINE)
+    )
     if "server_state" not in figures:
         return None
-    return ZooKeeperServer(figures["server_state"] == "leader", int(figures.get("synced_followers", 0)))
+    voting = int(figures.get("synced_followers", 0)) - int(figures.get("synced_non_voting_followers", 0))
+    return ZooKeeperServer(figures["server_state"] == "leader", voting)
 
 
 async def _visit(ip: str, work: Callable[[Any], T]) -> T:
@@ -72,7 +78,7 @@ def _nodes(client: Any, paths: list[str]) -> dict[str, Node]:
     for path, pending in [(path, client.get_async(path)) for path in paths]:
         with suppress(NoNodeError):
             data, stat = pending.get()
-            found[path] = Node(data or b"", stat.version, stat.mzxid)
+            found[path] = Node(data or b"", stat.version, stat.mzxid, datetime.fromtimestamp(stat.last_modified, UTC))
     return found
 
 
@@ -93,12 +99,14 @@ async def read_metadata(ip: str) -> Metadata:
             znodes.INSTANCE_ID,
             znodes.RECOVERY_DELAY,
             znodes.RACKS,
+            znodes.VOTERS,
             znodes.DYNAMIC_SETTINGS,
             *map(znodes.isolation_policies, clusters),
             *(f"{znodes.CLUSTERS}/{name}" for name in clusters),
         ]
         writable = [f"{znodes.WRITABLE}/{name}" for name in _children(client, znodes.WRITABLE) if name != "readonly"]
         nodes = _nodes(client, writable + kept)
+        voters = nodes.pop(znodes.VOTERS).data.decode()
         return Metadata(
             instance_id=nodes[znodes.INSTANCE_ID].data.decode() if znodes.INSTANCE_ID in nodes else None,
             clusters=frozenset(clusters),
@@ -107,21 +115,21 @@ async def read_metadata(ip: str) -> Metadata:
             read_only=frozenset(_children(client, znodes.READ_ONLY)),
             under_replicated=any(_leaves(client, znodes.UNDER_REPLICATED, "[0-9a-f]{4}", r"urL\d+")),
             has_auditor=bool(client.exists(znodes.AUDITOR)),
+            voters=voters.count(":participant"),
+            voters_version=int(voters.rpartition("version=")[2], 16),
             nodes=nodes,
         )
 
     return await _visit(ip, read)
 
 
-async def names_any_ledger(ip: str, bookie_id: str) -> bool:
-    """Ids stand in ledger metadata as plain bytes, and end in a four-digit port, so one is never part of another."""
-
-    def scan(client: Any) -> bool:
+async def count_ledgers(ip: str, survey: Survey) -> None:
+    def scan(client: Any) -> None:
         client.sync(znodes.LEDGERS)
-        directories = _leaves(client, znodes.LEDGERS, r"\d+", r"L\d+")
-        return any(bookie_id.encode() in node.data for paths in directories for node in _nodes(client, paths).values())
+        for paths in _leaves(client, znodes.LEDGERS, r"\d+", r"L\d+"):
+            survey.count(read_ledger(path, node.data) for path, node in _nodes(client, paths).items())
 
-    return await _visit(ip, scan)
+    await _visit(ip, scan)
 
 
 def _create(client: Any, nodes: dict[str, bytes]) -> None:
@@ -132,6 +140,10 @@ def _create(client: Any, nodes: dict[str, bytes]) -> None:
     transaction = client.transaction()
     for path in sorted(parents.union(nodes).difference(existing)):
         transaction.create(path, nodes.get(path, b""))
+    _commit(transaction)
+
+
+def _commit(transaction: Any) -> None:
     if failures := [result for result in transaction.commit() if isinstance(result, Exception)]:
         raise ZooKeeperError(f"the transaction was rolled back: {set(map(repr, failures))}")
 
@@ -143,7 +155,12 @@ async def write(ip: str, action: MetadataAction) -> None:
                 _create(client, nodes)
             case SetNode(path, data, version):
                 client.set(path, data, version)
-            case DeleteNode(path):
-                client.delete(path)
+            case DeleteNode(path, only_with):
+                transaction = client.transaction()
+                transaction.check(only_with or path, -1)
+                transaction.delete(path)
+                _commit(transaction)
+            case SetVoters(servers, version):
+                client.reconfig(None, None, ",".join(servers), version)
 
     await _visit(ip, perform)

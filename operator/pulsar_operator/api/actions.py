@@ -33,6 +33,8 @@ class Delete:
 
     target: Object
     keep_dependents: bool = False
+    at_once: bool = False
+    """For a pod whose node will never confirm that it has stopped."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,24 @@ class SetNode:
 @dataclass(frozen=True)
 class DeleteNode:
     path: str
+    only_with: str | None = None
+    """Another znode, which must exist at that moment."""
+
+
+@dataclass(frozen=True)
+class SetVoters:
+    """Give ZooKeeper this list of servers, provided that the present one has `version`."""
+
+    servers: Sequence[str]
+    version: int
+
+
+@dataclass(frozen=True)
+class SetReadOnly:
+    """It lasts until the bookie restarts."""
+
+    ip: str
+    read_only: bool
 
 
 @dataclass(frozen=True)
@@ -89,5 +109,5 @@ class Relocate:
     steps: Sequence[Move | Split]
 
 
-MetadataAction = CreateNodes | SetNode | DeleteNode
-Action = Apply | Store | Patch | Delete | Announce | Relocate | MetadataAction
+MetadataAction = CreateNodes | SetNode | DeleteNode | SetVoters
+Action = Apply | Store | Patch | Delete | Announce | Relocate | SetReadOnly | MetadataAction

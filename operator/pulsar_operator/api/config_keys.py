@@ -20,7 +20,9 @@ _MEMORY = "the memory bounds depend on it"
 _MESSAGE_SIZE = "set spec.maxMessageSize instead"
 
 ZOOKEEPER = (
-    _owned(_WIRING, "clientPort clientPortAddress dataDir dataLogDir quorumListenOnAllIPs 4lw.commands.whitelist")
+    _owned(
+        _WIRING, "clientPort clientPortAddress dataDir dataLogDir quorumListenOnAllIPs 4lw.commands.whitelist skipACL"
+    )
     | _owned(
         "set spec.zookeeper.replicas instead", "server. standaloneEnabled reconfigEnabled dynamicConfigFile peerType"
     )
@@ -47,6 +49,10 @@ BOOKIE = (
         "numAddWorkerThreads maxReadsInProgressLimit readWorkerThreadsThrottlingEnabled byteBufAllocatorSizeMax "
         "dbStorage_directIOEntryLogger entryLocationRocksdbConf ledgerMetadataRocksdbConf "
         "dbStorage_rocksDB_writeBufferSizeMB",
+    )
+    | _owned(
+        "a bookie is made read-only before it stops, and must come back writable",
+        "persistBookieStatusEnabled readOnlyModeEnabled",
     )
     | _owned("auto-recovery has its own pod, see spec.autoRecovery", "autoRecoveryDaemonEnabled")
 )

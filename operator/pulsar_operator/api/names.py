@@ -20,6 +20,9 @@ NEEDS_STORAGE_ANNOTATION = f"{GROUP}/needs-storage"
 RENDERED_ANNOTATION = f"{GROUP}/rendered"
 JOINED_ANNOTATION = f"{GROUP}/joined"
 LEAVING_ANNOTATION = f"{GROUP}/leaving"
+RELEASE_ANNOTATION = f"{GROUP}/release"
+STRANDED_ANNOTATION = f"{GROUP}/stranded"
+NO_EVICTION_ANNOTATION = f"{GROUP}/no-eviction-because"
 NO_ROOM_ANNOTATION = f"{GROUP}/no-room"
 
 ZOOKEEPER_PORT = 2181
@@ -27,6 +30,10 @@ ZOOKEEPER_QUORUM_PORT = 2888
 ZOOKEEPER_ELECTION_PORT = 3888
 FIRST_BOOKIE_PORT = 3181
 HTTP_PORT = 8000
+MAX_ZOOKEEPER_SERVERS = 7
+
+COPIER = "copier"
+"""The component that empties a bookie. It runs with auto-recovery's settings, and only while there is one to empty."""
 
 
 class Component(StrEnum):
@@ -98,6 +105,11 @@ class Names:
     def member_host(self, component: Component, ordinal: int) -> str:
         return f"{self.of(component)}-{ordinal}.{self.host(component)}"
 
+    def voter(self, ordinal: int) -> str:
+        """Its line in ZooKeeper's list of servers."""
+        host = self.member_host(Component.ZOOKEEPER, ordinal)
+        return f"server.{ordinal + 1}={host}:{ZOOKEEPER_QUORUM_PORT}:{ZOOKEEPER_ELECTION_PORT}:participant"
+
     @property
     def broker_domains(self) -> list[str]:
         """A broker's name is its dashed address under the first of these that the cluster's DNS serves."""
@@ -106,8 +118,8 @@ class Names:
     def url(self, endpoint: Endpoint) -> str:
         return f"{endpoint.scheme}://{self.host(Component.BROKER)}:{endpoint.port}"
 
-    def selector(self, component: Component) -> dict[str, str]:
-        return {CLUSTER_LABEL: self.name, COMPONENT_LABEL: component.value}
+    def selector(self, component: str) -> dict[str, str]:
+        return {CLUSTER_LABEL: self.name, COMPONENT_LABEL: str(component)}
 
 
 def is_ours(obj: Object) -> bool:

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from pulsar_operator.api.fields import Object
+from pulsar_operator.api.ledgers import DiskUse, Survey
 from pulsar_operator.api.load import History, Load
-from pulsar_operator.api.names import COMPONENT_LABEL, PAUSED_ANNOTATION, Component, Environment, Names
+from pulsar_operator.api.names import COMPONENT_LABEL, PAUSED_ANNOTATION, Environment, Names
 from pulsar_operator.api.pods import Pod
 from pulsar_operator.api.record import Record
 from pulsar_operator.api.status import ClusterStatus
@@ -20,6 +21,7 @@ OBSERVED_KINDS = (*CHILD_KINDS, "Pod", CLAIM)
 class ZooKeeperServer:
     is_leader: bool
     synced_followers: int
+    """Those that vote."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,8 @@ class Node:
     data: bytes
     version: int
     modified: int
+    """The transaction id of its last change."""
+    modified_at: datetime
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,8 @@ class Metadata:
     read_only: frozenset[str] = frozenset()
     under_replicated: bool = False
     has_auditor: bool = False
+    voters: int = 0
+    voters_version: int = 0
     nodes: dict[str, Node] = field(default_factory=dict)
     """The znodes that the operator keeps up to date, by path."""
 
@@ -74,6 +80,10 @@ class Observation:
     allocatable: dict[str, Object] = field(default_factory=dict)
     """What those nodes offer."""
     missing_classes: set[str] = field(default_factory=set)
+    """This and `expandable_classes` are read only while a claim does not match the spec."""
+    expandable_classes: set[str] = field(default_factory=set)
+    stranded: set[str] = field(default_factory=set)
+    """Pods with a local volume on a Node that has been deleted."""
     warnings: dict[str, Object] = field(default_factory=dict)
     """The latest Warning Event about each object, by its UID. Read only while something has not started."""
     user_tls_secret: Object | None = None
@@ -81,8 +91,10 @@ class Observation:
     """This and the fields below come from checks in the background; they are absent until those finish."""
     broker_health: dict[str, Verdict] = field(default_factory=dict)
     isolation: Verdict | None = None
-    unreferenced: set[str] = field(default_factory=set)
-    """Former bookies that a complete scan found in no ledger."""
+    survey: Survey | None = None
+    """This and `disks` are read while a plan asks for them."""
+    disks: dict[str, DiskUse] = field(default_factory=dict)
+    """By bookie id."""
     load: Load | None = None
     """The brokers' traffic. It is read for the autoscaler, and while brokers come or go."""
     relocating: bool = False
@@ -108,11 +120,14 @@ class Observation:
         config_map = self.objects["ConfigMap"].get(self.names.record)
         return Record.read(config_map) if config_map else None
 
-    def of(self, kind: str, component: Component) -> list[Object]:
+    def of(self, kind: str, component: str) -> list[Object]:
         objects = self.objects[kind].values()
         return [obj for obj in objects if obj["metadata"].get("labels", {}).get(COMPONENT_LABEL) == component]
 
-    def pods(self, component: Component) -> list[Pod]:
+    def pod(self, name: str) -> Pod | None:
+        return Pod(self.objects["Pod"][name]) if name in self.objects["Pod"] else None
+
+    def pods(self, component: str) -> list[Pod]:
         # An evicted pod of a Deployment stays around, though it has been replaced.
         return [pod for pod in map(Pod, self.of("Pod", component)) if not pod.finished]
 

@@ -97,6 +97,16 @@ class Pod:
     def restarts(self) -> int:
         return int(self.main_container.get("restartCount", 0))
 
+    def has_crashed_lately(self, now: datetime) -> bool:
+        ended = last_exit(self.main_container)
+        return _is_crash(ended) and seconds_since(ended.get("finishedAt"), now) < 3600
+
+    def marked_at(self, annotation: str) -> datetime | None:
+        try:
+            return datetime.fromisoformat(self.annotation(annotation) or "").astimezone()
+        except ValueError:
+            return None
+
     @property
     def unschedulable(self) -> bool:
         return self.condition("PodScheduled").get("status") == "False"
@@ -121,9 +131,13 @@ def last_exit(container: Object) -> Object:
     return dict(container.get("state", {}).get("terminated") or container.get("lastState", {}).get("terminated", {}))
 
 
+def _is_crash(ended: Object) -> bool:
+    """A reboot is none."""
+    return bool(ended.get("exitCode")) and ended.get("reason") != "Unknown"
+
+
 def _is_failing(container: Object) -> bool:
     if waiting := container.get("state", {}).get("waiting"):
         return waiting.get("reason") not in _STARTING
-    # Between two crashes a container runs, but it has not passed its startup probe. A reboot is no crash.
-    ended = last_exit(container)
-    return bool(ended.get("exitCode")) and ended.get("reason") != "Unknown" and not container.get("started")
+    # Between two crashes a container runs, but it has not passed its startup probe.
+    return _is_crash(last_exit(container)) and not container.get("started")

@@ -35,6 +35,16 @@ class BookieIdentity(Model):
         return ordinal_of(self.pod)
 
 
+class Discard(Model):
+    """A member's claims that are to be deleted. Until the first is, or its cookie, this may still be called off."""
+
+    pod: str
+    member: str
+    claims: tuple[str, ...]
+    """Their UIDs: the claims that follow have the same names."""
+    emptied: bool = False
+
+
 class Layout(Model):
     """What is fixed at creation."""
 
@@ -51,6 +61,7 @@ class Record(Model):
     """Nothing was stored yet: empty ZooKeeper servers may vote, and the metadata may be initialised."""
     instance_id: str | None = None
     zookeeper_members: int
+    """The servers that run: the voters, and one that is about to join them."""
     default_quorum: Quorum
     largest_message_size: int
     superuser_generation: int = 1
@@ -58,6 +69,13 @@ class Record(Model):
     former_bookies: tuple[BookieIdentity, ...] = ()
     """Identities whose disks are gone, kept until no ledger names them."""
     next_bookie_port: int = FIRST_BOOKIE_PORT
+    grown_bookies: int | None = None
+    """The count that full disks have led to, under `bookies.autoscale`."""
+    discard: Discard | None = None
+    releases: tuple[str, ...] = ()
+    """The releases of Pulsar that may be running."""
+    way_back: str | None = None
+    """The release from which the present major version was entered."""
     brokers: int | None = None
     """The autoscaler's count, in mode Auto."""
     overridden: dict[str, str] | None = None
@@ -79,6 +97,9 @@ class Record(Model):
 
     def quorum_for(self, spec: ClusterSpec) -> Quorum:
         return spec.quorum or self.default_quorum
+
+    def bookie_pods(self, least: int) -> int:
+        return max([least, *(bookie.ordinal + 1 for bookie in self.bookies)])
 
     def but(self, **changes: object) -> Self:
         return self.model_copy(update=changes)

@@ -35,6 +35,8 @@ class TierStatus(Model):
     """The label selector of the tier's pods."""
     sizes: dict[str, str] | None = None
     """What was derived from `resources` and `maxMessageSize`."""
+    members: list[str] | None = None
+    """The ids that `replace` takes, for ZooKeeper and bookies."""
 
 
 class ClusterStatus(Model):

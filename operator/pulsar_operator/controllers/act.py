@@ -5,7 +5,7 @@ import time
 from http import HTTPStatus
 
 from pulsar_operator.admin.pulsar import Pulsar
-from pulsar_operator.api.actions import Action, Announce, Apply, Delete, Patch, Relocate, Store
+from pulsar_operator.api.actions import Action, Announce, Apply, Delete, Patch, Relocate, SetReadOnly, Store
 from pulsar_operator.api.errors import Refusal, name_taken
 from pulsar_operator.api.fields import Object
 from pulsar_operator.api.names import OPERATOR, is_ours
@@ -78,8 +78,10 @@ async def act(kube: Kube, pulsar: Pulsar, traffic: TrafficWatch, seen: Observati
                 await _store(kube, manifest, earlier)
             case Patch(target, changes):
                 await kube.patch(target, changes)
-            case Delete(target, keep_dependents):
-                await kube.delete(target, keep_dependents)
+            case Delete(target, keep_dependents, at_once):
+                await kube.delete(target, keep_dependents, at_once)
+            case SetReadOnly(ip, read_only):
+                await pulsar.set_read_only(ip, read_only)
             case Relocate(steps):
                 traffic.relocate(steps)
             case Announce():

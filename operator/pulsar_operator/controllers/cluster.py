@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
+from pulsar_operator.admin.bookie import BookieError
 from pulsar_operator.admin.pulsar import Pulsar
 from pulsar_operator.admin.zookeeper import ZooKeeperError
 from pulsar_operator.api.actions import Announce
@@ -20,6 +21,7 @@ from pulsar_operator.controllers.act import act, announce
 from pulsar_operator.controllers.checks import Checks
 from pulsar_operator.controllers.metrics import AUTOSCALE_METRICS
 from pulsar_operator.controllers.observe import observe
+from pulsar_operator.controllers.storage_watch import StorageWatch
 from pulsar_operator.controllers.traffic import TrafficWatch
 from pulsar_operator.controllers.warnings import Warnings
 from pulsar_operator.controllers.watchlist import watchlist_for
@@ -47,6 +49,7 @@ class Memory:
     """What is kept between passes. Losing it costs only repeated work."""
 
     checks: Checks
+    storage: StorageWatch
     traffic: TrafficWatch
     watching: asyncio.Task[None]
     history: History | None = None
@@ -79,13 +82,18 @@ class ClusterController:
 
     def _memory(self, key: Key) -> Memory:
         if key not in self.memories:
-            traffic = TrafficWatch(self._pulsar, self._clock, partial(self._wake, key))
-            self.memories[key] = Memory(Checks(partial(self._wake, key)), traffic, self._spawn(traffic.run()))
+            wake = partial(self._wake, key)
+            storage, traffic = (
+                StorageWatch(self._pulsar, self._clock, wake),
+                TrafficWatch(self._pulsar, self._clock, wake),
+            )
+            self.memories[key] = Memory(Checks(wake), storage, traffic, self._spawn(traffic.run()))
         return self.memories[key]
 
     def _forget(self, key: Key) -> None:
         if forgotten := self.memories.pop(key, None):
             forgotten.checks.forget_unasked()
+            forgotten.storage.stop()
             forgotten.watching.cancel()
         AUTOSCALE_METRICS.show(key, None)
 
@@ -102,9 +110,13 @@ class ClusterController:
             child: r for child, r in memory.applied.items() if child[1] in seen.objects[child[0]]
         }
         seen.load, seen.relocating, seen.history = memory.traffic.load, memory.traffic.relocating, memory.history
+        seen.survey, seen.disks = memory.storage.survey.latest, memory.storage.disks.latest or {}
         # Deciding over very many topics must hold up no other cluster.
         plan = await asyncio.to_thread(plan_cluster, seen) if seen.load else plan_cluster(seen)
         memory.history = plan.decision.history if plan.decision else None
+        memory.storage.follow(seen, plan)
+        if failure := memory.storage.survey.failure:
+            plan.progress = f"{plan.progress}; the ledgers could not be read: {failure}"
         memory.traffic.follow(watchlist_for(seen, plan.cluster))
         if seen.paused:
             memory.traffic.abandon_steps()
@@ -127,7 +139,7 @@ class ClusterController:
         except Refusal as refusal:
             plan.refusals.insert(0, refusal)
             plan.actions = []
-        except (ApiError, ZooKeeperError) as error:
+        except (ApiError, BookieError, ZooKeeperError) as error:
             if not (isinstance(error, ApiError) and error.is_stale):
                 failure = error
                 plan.progress = f"trying again after: {error}"

@@ -12,13 +12,13 @@ from pulsar_operator.admin.zookeeper import ZooKeeperError
 from pulsar_operator.api.errors import Refusal
 from pulsar_operator.api.fields import Object
 from pulsar_operator.api.names import CLUSTER_LABEL, Component, Environment
-from pulsar_operator.api.observation import CLAIM, OBSERVED_KINDS, Metadata, Observation, Verdict
+from pulsar_operator.api.observation import CLAIM, OBSERVED_KINDS, Metadata, Observation
 from pulsar_operator.api.record import Record
 from pulsar_operator.controllers.checks import Checks
+from pulsar_operator.controllers.volumes import observe_volumes
 from pulsar_operator.controllers.warnings import Warnings
 from pulsar_operator.kube.client import Kube
 from pulsar_operator.plan.broker_pods import has_joined, live_brokers
-from pulsar_operator.plan.claims import claims_of
 from pulsar_operator.plan.identity import trusted_metadata
 from pulsar_operator.plan.storage_health import writable_bookies
 
@@ -54,9 +54,6 @@ async def _surroundings(kube: Kube, warnings: Warnings, seen: Observation) -> No
         if node:
             seen.zones[name] = node["metadata"].get("labels", {}).get(ZONE_LABEL)
             seen.allocatable[name] = node.get("status", {}).get("allocatable", {})
-    for name in {claim.storage_class or "" for claim in claims_of(seen) if not claim.may_hold_data}:
-        if name and not await kube.get("StorageClass", None, name):
-            seen.missing_classes.add(name)
     if secret_name := seen.resource["spec"].get("security", {}).get("tls", {}).get("secretName"):
         seen.user_tls_secret = await kube.get("Secret", namespace, secret_name)
 
@@ -100,9 +97,7 @@ def _check_brokers(pulsar: Pulsar, checks: Checks, seen: Observation) -> None:
                 seen.broker_health[pod.name] = verdict
 
 
-def _check_storage(
-    pulsar: Pulsar, checks: Checks, seen: Observation, record: Record, metadata: Metadata, leader: str
-) -> None:
+def _check_isolation(pulsar: Pulsar, checks: Checks, seen: Observation, record: Record, metadata: Metadata) -> None:
     ports = {bookie.pod: bookie.port for bookie in record.bookies if bookie.id in metadata.writable}
     # The policies admit the operator to ZooKeeper, which has just answered, but not to a bookie, which is listening.
     target = next((pod for pod in seen.pods(Component.BOOKIE) if pod.ready and pod.name in ports), None)
@@ -110,15 +105,6 @@ def _check_storage(
         versions = frozenset(policy["metadata"]["resourceVersion"] for policy in seen.objects["NetworkPolicy"].values())
         run = partial(pulsar.is_unreachable, target.ip, ports[target.name])
         seen.isolation = checks.verdict("isolation", (target.uid, versions), run, 25, 25)
-
-    async def is_unreferenced(bookie_id: str) -> Verdict:
-        return Verdict(not await pulsar.names_any_ledger(leader, bookie_id))
-
-    for bookie in record.former_bookies:
-        # Only once its pod runs as someone else can it no longer come back and take new ledgers.
-        if bookie.id not in metadata.registered and bookie.pod in ports:
-            verdict = checks.verdict(bookie.id, None, partial(is_unreferenced, bookie.id), math.inf, 15)
-            seen.unreferenced |= {bookie.id} if verdict and verdict.passed else set()
 
 
 async def observe(
@@ -138,13 +124,13 @@ async def observe(
     objects = dict(zip(OBSERVED_KINDS, map(_by_name, lists), strict=True))
     seen = Observation(resource, environment, now, objects)
     await _kept_objects(kube, seen)
-    await asyncio.gather(_surroundings(kube, warnings, seen), _zookeeper(pulsar, seen))
+    await asyncio.gather(_surroundings(kube, warnings, seen), observe_volumes(kube, seen), _zookeeper(pulsar, seen))
     # The plan reports a record that cannot be read.
     with suppress(Refusal):
-        record, leader = seen.stored_record(), leader_ip(seen)
-        if record and leader and (metadata := trusted_metadata(seen, record)):
-            _check_storage(pulsar, checks, seen, record, metadata, leader)
-            if writable_bookies(seen, record) >= (seen.status.quorum or record.default_quorum).ensemble:
+        record = seen.stored_record()
+        if record and (metadata := trusted_metadata(seen, record)):
+            _check_isolation(pulsar, checks, seen, record, metadata)
+            if len(writable_bookies(seen, record)) >= (seen.status.quorum or record.default_quorum).ensemble:
                 _check_brokers(pulsar, checks, seen)
     checks.forget_unasked()
     return seen

@@ -30,6 +30,7 @@ KINDS = {
     "ConfigMap": Kind("v1", "configmaps"),
     "Event": Kind("v1", "events"),
     "Node": Kind("v1", "nodes"),
+    "PersistentVolume": Kind("v1", "persistentvolumes"),
     "PersistentVolumeClaim": Kind("v1", "persistentvolumeclaims"),
     "Pod": Kind("v1", "pods"),
     "Secret": Kind("v1", "secrets"),
@@ -141,12 +142,14 @@ class Kube:
         changes = changes | {"metadata": changes.get("metadata", {}) | {"uid": obj["metadata"]["uid"]}}
         await self._write("PATCH", _path_of(obj), obj["kind"], changes, "application/merge-patch+json")
 
-    async def delete(self, obj: Object, keep_dependents: bool) -> None:
-        options = {
+    async def delete(self, obj: Object, keep_dependents: bool, at_once: bool) -> None:
+        options: Object = {
             "preconditions": {key: obj["metadata"][key] for key in ("uid", "resourceVersion")},
             "propagationPolicy": "Orphan" if keep_dependents else "Background",
         }
-        await self._write("DELETE", _path_of(obj), obj["kind"], options)
+        await self._write(
+            "DELETE", _path_of(obj), obj["kind"], options | ({"gracePeriodSeconds": 0} if at_once else {})
+        )
 
 
 @asynccontextmanager

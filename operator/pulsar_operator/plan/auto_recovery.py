@@ -1,15 +1,49 @@
-"""The roll of auto-recovery."""
+"""The roll of auto-recovery, and the time for which it waits for an absent bookie."""
 
+import re
+from collections.abc import Iterator
+
+from pulsar_operator.api import znodes
+from pulsar_operator.api.actions import Action, SetNode
+from pulsar_operator.api.cluster import ClusterSpec
+from pulsar_operator.api.errors import Refusal
 from pulsar_operator.api.fields import Object
 from pulsar_operator.api.names import Component
-from pulsar_operator.api.observation import Observation
-from pulsar_operator.plan.children import ensure, live_twin
-from pulsar_operator.plan.roll import WAITING, Roll, is_broken, is_held
+from pulsar_operator.api.observation import Metadata, Observation
+from pulsar_operator.plan.children import contains, ensure, live_twin
+from pulsar_operator.plan.roll import WAITING, Roll, deferral, is_broken, is_held
+from pulsar_operator.plan.storage_health import serving_bookies
+from pulsar_operator.render.blueprint import Blueprint
+from pulsar_operator.render.conf import conf_keys
+from pulsar_operator.render.storage_conf import RECOVERY_DELAY_KEY, RECOVERY_DELAY_SECONDS
 
 
-def roll_auto_recovery(seen: Observation, deployment: Object, storage: Roll) -> Roll:
-    live, actions = live_twin(seen, deployment), list(ensure(seen, deployment))
-    is_serving = any(not is_broken(seen, pod) for pod in seen.pods(Component.AUTO_RECOVERY))
-    if actions and live and is_serving and is_held(storage, deployment, [live]):
+def roll_auto_recovery(seen: Observation, spec: ClusterSpec, deployment: Object, storage: Roll) -> Roll:
+    live, actions, pods = (
+        live_twin(seen, deployment),
+        list(ensure(seen, deployment)),
+        seen.pods(Component.AUTO_RECOVERY),
+    )
+    if not actions or not live or all(is_broken(seen, pod) for pod in pods):
+        return Roll(actions)
+    restarts = not contains(live["spec"]["template"], deployment["spec"]["template"])
+    is_copying = seen.metadata and seen.metadata.under_replicated
+    if restarts and not is_copying and (deferred := deferral(seen, spec, pods)):
+        return Roll(deferred=deferred)
+    if is_held(storage, deployment, [live]):
         return Roll(progress=f"auto-recovery is out of date; {WAITING}")
     return Roll(actions)
+
+
+def write_delay(seen: Observation, cluster: Blueprint, metadata: Metadata, rolls_bookies: bool) -> Iterator[Action]:
+    """A restart should start no copying. A longer delay holds that off, and lapses by itself if the operator dies."""
+    delay = conf_keys(cluster, Component.AUTO_RECOVERY)[RECOVERY_DELAY_KEY]
+    if not re.fullmatch(r"[0-9]{1,9}", delay):
+        raise Refusal(f"spec.autoRecovery.config.{RECOVERY_DELAY_KEY} must be a whole number of seconds")
+    if not (node := metadata.nodes.get(znodes.RECOVERY_DELAY)):
+        return
+    held, record = str(max(int(delay), RECOVERY_DELAY_SECONDS)), cluster.record
+    is_restarting = node.data == held.encode() and len(serving_bookies(seen, record)) < len(record.bookies)
+    wanted = held if (rolls_bookies or is_restarting) and not seen.paused else delay
+    if node.data != wanted.encode():
+        yield SetNode(znodes.RECOVERY_DELAY, wanted.encode(), node.version)

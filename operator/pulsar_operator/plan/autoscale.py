@@ -72,7 +72,7 @@ def _fleet(seen: Observation, spec: ClusterSpec, record: Record) -> Fleet:
     absent = max(count - len(pods), 0)
     refused = absent if any(map(broker_pods.refusal_of, deployments)) else 0
     serving = broker_pods.serving_brokers(seen)
-    writable, ensemble = writable_bookies(seen, record), record.quorum_for(spec).ensemble
+    writable, ensemble = len(writable_bookies(seen, record)), record.quorum_for(spec).ensemble
     return Fleet(
         count=count,
         serving=frozenset(pod.name for pod in serving),

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from pulsar_operator.api.fields import Object
-from pulsar_operator.api.names import Component
+from pulsar_operator.api.names import COPIER, STRANDED_ANNOTATION, Component
 from pulsar_operator.api.observation import Observation
 from pulsar_operator.api.pods import Pod, last_exit, seconds_since
 from pulsar_operator.plan import room
@@ -42,9 +42,16 @@ def _of_container(pod: Pod, container: Object, component: Component) -> Blocker:
 
 def _of_pod(seen: Observation, pod: Pod, component: Component) -> Iterator[Blocker]:
     if report := pod.report:
-        yield Blocker(
-            report.reason, f"Pod {pod.name}: {report.message}", report.reason not in ("DiskLost", "EmptyDisk")
+        is_healed = report.reason in ("DiskLost", "EmptyDisk", "NotAVoter") or (
+            report.reason == "DiskFull" and seen.metadata
         )
+        yield Blocker(report.reason, f"Pod {pod.name}: {report.message}", not is_healed)
+    elif pod.name in seen.stranded:
+        message = (
+            f"The Node with the disks of {pod.name} was deleted. Bring it back, "
+            f"or add the member's id from status.{component.field}.members to spec.{component.field}.replace"
+        )
+        yield Blocker("NodeLost", message, not pod.annotation(STRANDED_ANNOTATION))
     elif pod.unschedulable:
         message = f"Pod {pod.name} cannot be scheduled: {pod.condition('PodScheduled').get('message')}"
         yield Blocker("Unschedulable", message, pod.seconds_unready(seen.now) > SCHEDULING_PATIENCE_SECONDS)
@@ -57,9 +64,9 @@ def _of_pod(seen: Observation, pod: Pod, component: Component) -> Iterator[Block
 def _of_claims(seen: Observation) -> Iterator[Blocker]:
     pods = seen.objects["Pod"]
     for claim in claims_of(seen):
-        if claim.raw.get("status", {}).get("phase") == "Bound" or claim.name.removeprefix(f"{claim.disk}-") not in pods:
+        if claim.raw.get("status", {}).get("phase") == "Bound" or claim.pod not in pods:
             continue
-        field = f"spec.{claim.component.field}.{claim.kind}.storageClassName"
+        field = f"{claim.field}.storageClassName"
         if claim.storage_class in seen.missing_classes:
             message = f"{field}: the storage class {claim.storage_class} does not exist; create it or name another"
             yield Blocker("StorageClassMissing", message, True)
@@ -91,6 +98,8 @@ def blockers(seen: Observation) -> list[Blocker]:
         for pod in sorted(seen.pods(component), key=lambda pod: pod.name):
             if not pod.ready and not pod.terminating:
                 found += _of_pod(seen, pod, component)
+    for pod in seen.pods(COPIER):
+        found += [] if pod.ready or pod.terminating else _of_pod(seen, pod, Component.AUTO_RECOVERY)
     first: dict[str, Blocker] = {}
     for blocker in sorted(found, key=lambda blocker: not blocker.needs_person):
         first.setdefault(blocker.reason, blocker)

@@ -1,9 +1,8 @@
-"""Gives each set of bookie disks an identity, and retires one whose disks are gone once no ledger names it."""
+"""Gives each set of bookie disks an identity."""
 
 from collections.abc import Iterator
 
-from pulsar_operator.api import znodes
-from pulsar_operator.api.actions import Action, Announce, Delete, DeleteNode, Patch
+from pulsar_operator.api.actions import Action, Announce, Delete, Patch
 from pulsar_operator.api.errors import Refusal
 from pulsar_operator.api.names import HTTP_PORT, IDENTITY_ANNOTATION, Component, ordinal_of
 from pulsar_operator.api.observation import Metadata, Observation
@@ -18,45 +17,48 @@ def _known_identities(seen: Observation, record: Record, metadata: Metadata) -> 
     return known
 
 
-def with_bookies(seen: Observation, record: Record, metadata: Metadata, replicas: int) -> Record:
+def with_known_bookies(seen: Observation, record: Record, metadata: Metadata) -> Record:
+    """Which of the identities that exist is each pod's."""
     known = _known_identities(seen, record, metadata)
-    next_port = max([record.next_bookie_port, *(bookie.port + 1 for bookie in known.values())])
     # A disk that was only missing for a while brings its earlier identity back. A dead bookie's registration lingers.
-    started = {pod.name for pod in seen.pods(Component.BOOKIE) if pod.started}
+    started = {pod.name for pod in seen.pods(Component.BOOKIE) if pod.started and not pod.terminating}
+    started -= {record.discard.pod} if record.discard else set()
     serving = {bookie.id for bookie in known.values() if bookie.id in metadata.registered and bookie.pod in started}
-    recorded = {bookie.id for bookie in record.bookies}
+    recorded, lost = ({bookie.id for bookie in each} for each in (record.bookies, record.former_bookies))
     by_claim = sorted(known.values(), key=lambda bookie: (bookie.id in serving, bookie.id in recorded, bookie.port))
-    current = {bookie.pod: bookie for bookie in by_claim}
-    for pod in sorted(seen.pods(Component.BOOKIE), key=lambda pod: ordinal_of(pod.name)):
+    current = {bookie.pod: bookie for bookie in by_claim if bookie.id in serving or bookie.id not in lost}
+    for pod in seen.pods(Component.BOOKIE):
         bookie, report = current.get(pod.name), pod.report
-        lost = bookie and report and (report.reason, report.subject) == ("DiskLost", bookie.id)
+        if bookie and report and (report.reason, report.subject) == ("DiskLost", bookie.id):
+            del current[pod.name]
+    return record.but(
+        bookies=tuple(sorted(current.values(), key=lambda bookie: bookie.ordinal)),
+        former_bookies=tuple(each for each in known.values() if each.used and each != current.get(each.pod)),
+        next_bookie_port=max([record.next_bookie_port, *(bookie.port + 1 for bookie in known.values())]),
+    )
+
+
+def with_new_bookies(seen: Observation, record: Record, least: int) -> Record:
+    """An identity that never started keeps no pod running. If it starts after all, its cookie brings it back."""
+    current = {bookie.pod: bookie for bookie in record.bookies if bookie.used}
+    count, next_port = record.but(bookies=tuple(current.values())).bookie_pods(least), record.next_bookie_port
+    current |= {bookie.pod: bookie for bookie in record.bookies if bookie.ordinal < count}
+    for pod in sorted(seen.pods(Component.BOOKIE), key=lambda pod: ordinal_of(pod.name)):
+        is_going = pod.terminating or (record.discard and record.discard.pod == pod.name)
         # The rack must be written first, and only a scheduled pod has one.
-        if pod.node and not pod.terminating and (lost or (not bookie and ordinal_of(pod.name) < replicas)):
+        if pod.node and not is_going and pod.name not in current and ordinal_of(pod.name) < count:
             if next_port >= HTTP_PORT:
                 raise Refusal(f"Every bookie port below {HTTP_PORT} has been used once; move to a new cluster")
             current[pod.name] = BookieIdentity(pod=pod.name, port=next_port)
             next_port += 1
-    former = [bookie for bookie in known.values() if bookie.used and bookie != current[bookie.pod]]
-    return record.but(
-        bookies=tuple(sorted(current.values(), key=lambda bookie: bookie.ordinal)),
-        former_bookies=tuple(
-            bookie for bookie in former if bookie.id in metadata.cookies or bookie.id not in seen.unreferenced
-        ),
-        next_bookie_port=next_port,
-    )
+    bookies = tuple(sorted(current.values(), key=lambda bookie: bookie.ordinal))
+    return record.but(bookies=bookies, next_bookie_port=next_port)
 
 
 def announce_lost_disks(before: Record | None, record: Record) -> Iterator[Action]:
     for bookie in record.former_bookies:
         if before and bookie.id in {earlier.id for earlier in before.bookies}:
             yield Announce("DiskLost", f"The data of {bookie.id} is gone; its pod goes on under another identity", True)
-
-
-def retire(seen: Observation, record: Record, metadata: Metadata) -> Iterator[Action]:
-    for bookie in record.former_bookies:
-        if bookie.id in seen.unreferenced and bookie.id in metadata.cookies:
-            yield DeleteNode(f"{znodes.COOKIES}/{bookie.id}")
-            yield Announce("BookieRetired", f"No ledger names {bookie.id} any more")
 
 
 def offer_identities(seen: Observation, record: Record) -> Iterator[Action]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from pulsar_operator.api.actions import Action, Apply, Delete
 from pulsar_operator.api.fields import Object, amount
-from pulsar_operator.api.names import RENDERED_ANNOTATION
+from pulsar_operator.api.names import COPIER, RENDERED_ANNOTATION
 from pulsar_operator.api.observation import Observation
 from pulsar_operator.render.blueprint import digest
 from pulsar_operator.render.overlay import MERGE_KEYS
@@ -46,7 +46,8 @@ def live_twin(seen: Observation, manifest: Object) -> Object | None:
 def _stamped(manifest: Object) -> Object:
     """The digest shows that a field was dropped, which comparing alone cannot."""
     shape = manifest | {"data": sorted(manifest["data"])} if manifest["kind"] == "Secret" else manifest
-    return manifest | {"metadata": manifest["metadata"] | {"annotations": {RENDERED_ANNOTATION: digest(shape)}}}
+    annotations = manifest["metadata"].get("annotations", {}) | {RENDERED_ANNOTATION: digest(shape)}
+    return manifest | {"metadata": manifest["metadata"] | {"annotations": annotations}}
 
 
 def receipt(live: Object, manifest: Object) -> str:
@@ -95,11 +96,16 @@ def _mounted_config_maps(seen: Observation) -> set[str]:
     }
 
 
+def prune_copier(seen: Observation) -> Iterator[Action]:
+    yield from map(Delete, seen.of("Deployment", COPIER))
+
+
 def prune(seen: Observation, wanted: list[Object]) -> Iterator[Action]:
     keep = {(manifest["kind"], manifest["metadata"]["name"]) for manifest in wanted}
     keep |= {("ConfigMap", name) for name in _mounted_config_maps(seen)}
-    for kind in ("ConfigMap", "NetworkPolicy"):
-        for name, live in seen.objects[kind].items():
-            owners = {owner["uid"] for owner in live["metadata"].get("ownerReferences", [])}
-            if seen.resource["metadata"]["uid"] in owners and (kind, name) not in keep:
-                yield Delete(live)
+    if ("Deployment", seen.names.of(COPIER)) not in keep:
+        yield from prune_copier(seen)
+    for live in (*seen.objects["ConfigMap"].values(), *seen.objects["NetworkPolicy"].values()):
+        owners = {owner["uid"] for owner in live["metadata"].get("ownerReferences", [])}
+        if seen.resource["metadata"]["uid"] in owners and (live["kind"], live["metadata"]["name"]) not in keep:
+            yield Delete(live)

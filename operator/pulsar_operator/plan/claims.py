@@ -1,12 +1,11 @@
-"""The members' volume claims: which hold data, and which do not match the spec."""
+"""The members' volume claims: which hold data, and which never got a volume."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from pulsar_operator.api.actions import Action, Announce, Delete
-from pulsar_operator.api.cluster import ClusterSpec, Disks, Volume
-from pulsar_operator.api.errors import Refusal
+from pulsar_operator.api.cluster import ClusterSpec, Volume
 from pulsar_operator.api.fields import Object, amount, mebibytes
 from pulsar_operator.api.names import Component
 from pulsar_operator.api.observation import CLAIM, Observation
@@ -26,12 +25,32 @@ class Claim:
         return str(self.raw["metadata"]["name"])
 
     @property
+    def uid(self) -> str:
+        return str(self.raw["metadata"]["uid"])
+
+    @property
+    def pod(self) -> str:
+        return self.name.removeprefix(f"{self.disk}-")
+
+    @property
+    def field(self) -> str:
+        return f"spec.{self.component.field}.{self.kind}"
+
+    @property
     def kind(self) -> str:
         return self.disk.partition("-")[0]
 
     @property
     def size(self) -> str:
         return str(self.raw["spec"]["resources"]["requests"]["storage"])
+
+    @property
+    def capacity(self) -> str:
+        return str(self.raw.get("status", {}).get("capacity", {}).get("storage", self.size))
+
+    @property
+    def conditions(self) -> list[Object]:
+        return list(self.raw.get("status", {}).get("conditions", []))
 
     @property
     def storage_class(self) -> str | None:
@@ -58,29 +77,10 @@ def claims_of(seen: Observation) -> list[Claim]:
 
 
 def storage_of(spec: ClusterSpec, claims: list[Claim]) -> Storage:
-    """File sizes must suit the smallest disk that exists, whatever the spec has come to say."""
-
-    def smallest(kind: str, disks: Disks) -> int:
-        existing = [claim.size for claim in claims if claim.kind == kind and claim.may_hold_data]
-        return min(map(mebibytes, [disks.size, *existing]))
-
-    journal, ledgers = spec.bookies.journal, spec.bookies.ledgers
-    return Storage(journal.count, smallest("journal", journal), ledgers.count, smallest("ledgers", ledgers))
-
-
-def unmet_volume_changes(spec: ClusterSpec, claims: list[Claim]) -> Iterator[Refusal]:
-    for claim in claims:
-        volume = disks_of(spec, claim.component).get(claim.disk)
-        if volume is None or not claim.may_hold_data:
-            continue
-        field = f"spec.{claim.component.field}.{claim.kind}"
-        if not claim.has_class_of(volume):
-            cure = f"{field}.storageClassName: claim {claim.name} is of class {claim.storage_class}; restore that"
-        elif amount(claim.size) < amount(volume.size):
-            cure = f"{field}.size: claim {claim.name} has {claim.size}; restore that, or expand the claims yourself"
-        else:
-            continue
-        yield Refusal(f"{cure}. The operator does not change volumes that exist", "VolumeChangeUnsupported")
+    """The write cache must suit the smallest journal that exists, whatever the spec has come to say."""
+    journal = spec.bookies.journal
+    existing = [claim.capacity for claim in claims if claim.kind == "journal" and claim.may_hold_data]
+    return Storage(journal.count, min(map(mebibytes, [journal.size, *existing])), spec.bookies.ledgers.count)
 
 
 def replace_unusable_claims(seen: Observation, cluster: Blueprint, component: Component) -> Iterator[Action]:
@@ -92,7 +92,9 @@ def replace_unusable_claims(seen: Observation, cluster: Blueprint, component: Co
         if claim.may_hold_data or claim.terminating:
             continue
         class_is_gone = volume and not volume.storage_class_name and claim.storage_class in seen.missing_classes
-        if not volume or class_is_gone or not claim.has_class_of(volume) or amount(claim.size) != amount(volume.size):
+        if claim.ordinal >= cluster.replicas(component):
+            yield from [] if seen.pod(claim.pod) else [Delete(claim.raw)]
+        elif not volume or class_is_gone or not claim.has_class_of(volume) or amount(claim.size) != amount(volume.size):
             yield Delete(claim.raw)
             yield Announce("ReplacingClaim", f"Claim {claim.name} never got a volume, and no longer matches the spec")
     # A StatefulSet makes claims only when it makes the pod.

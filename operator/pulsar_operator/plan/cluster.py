@@ -2,29 +2,44 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import astuple, dataclass, field, replace
 
 from pydantic import ValidationError
 
 from pulsar_operator.api.actions import Action, Relocate, Store
 from pulsar_operator.api.cluster import ClusterSpec
 from pulsar_operator.api.errors import Refusal, explain
+from pulsar_operator.api.fields import Object
 from pulsar_operator.api.names import Component
 from pulsar_operator.api.observation import Observation
 from pulsar_operator.api.record import Record
-from pulsar_operator.plan import autoscale, bookies, holds, identity, metadata
-from pulsar_operator.plan.auto_recovery import roll_auto_recovery
-from pulsar_operator.plan.broker_pods import running_broker_ports
-from pulsar_operator.plan.brokers import old_deployments, roll_brokers
-from pulsar_operator.plan.children import contains, ensure, live_twin, prune
-from pulsar_operator.plan.claims import claims_of, storage_of, unmet_volume_changes
+from pulsar_operator.plan import (
+    autoscale,
+    bookie_count,
+    bookies,
+    emptying,
+    evictions,
+    holds,
+    identity,
+    metadata,
+    releases,
+    volumes,
+)
+from pulsar_operator.plan.auto_recovery import roll_auto_recovery, write_delay
+from pulsar_operator.plan.broker_pods import live_brokers, running_broker_ports
+from pulsar_operator.plan.brokers import BrokerRoll, old_deployments, roll_brokers
+from pulsar_operator.plan.children import contains, ensure, live_twin, prune, prune_copier
+from pulsar_operator.plan.claims import claims_of, storage_of
 from pulsar_operator.plan.credentials import Credentials, credentials_for, secrets, store_keys
-from pulsar_operator.plan.roll import roll_storage
+from pulsar_operator.plan.members import Change
+from pulsar_operator.plan.membership import change_members
+from pulsar_operator.plan.roll import Roll, deferral
 from pulsar_operator.plan.startups import restart_hung
+from pulsar_operator.plan.storage_roll import roll_storage
 from pulsar_operator.render.blueprint import Blueprint
 from pulsar_operator.render.identity import record_config_map
 from pulsar_operator.render.network import network_policies, services
-from pulsar_operator.render.workloads import disruption_budget, workload
+from pulsar_operator.render.workloads import copier, workload
 from pulsar_operator.scaling.capacity import Capacity
 from pulsar_operator.scaling.decision import Decision
 from pulsar_operator.sizing.cluster import size_cluster
@@ -38,7 +53,10 @@ class Plan:
     actions: list[Action] = field(default_factory=list)
     refusals: list[Refusal] = field(default_factory=list)
     progress: str | None = None
+    deferred: str | None = None
+    """What waits for a maintenance window."""
     decision: Decision | None = None
+    needs_survey: bool = False
 
 
 def _spec(seen: Observation) -> ClusterSpec:
@@ -55,19 +73,25 @@ def _spec(seen: Observation) -> ClusterSpec:
         raise Refusal(explain(error, "spec")) from None
 
 
-def _record(seen: Observation, spec: ClusterSpec) -> Record:
+def _members(seen: Observation, spec: ClusterSpec) -> tuple[Change, int]:
     record = identity.with_instance_id(identity.current_record(seen, spec, claims_of(seen)), seen.metadata)
+    record = releases.with_releases(seen, identity.with_message_size(seen, record))
+    releases.check_hop(record, spec.version)
     if trusted := identity.trusted_metadata(seen, record):
-        record = bookies.with_bookies(seen, record, trusted, spec.bookies.replicas)
-    return identity.with_message_size(seen, record)
+        return change_members(seen, spec, record, trusted)
+    return Change(record), bookie_count.wanted_bookies(spec, record)
 
 
-def _blueprint(seen: Observation, spec: ClusterSpec, record: Record) -> tuple[Blueprint, Credentials]:
+def _blueprint(
+    seen: Observation, spec: ClusterSpec, record: Record, least_bookies: int
+) -> tuple[Blueprint, Credentials]:
     largest_message = max(record.largest_message_size, spec.max_message_bytes)
     sizes = size_cluster(spec, record.quorum_for(spec), largest_message, storage_of(spec, claims_of(seen)))
     credentials = credentials_for(seen, spec.security, record)
     uid = seen.resource["metadata"]["uid"]
-    return Blueprint(seen.names, uid, seen.environment, spec, record, sizes, credentials.trust), credentials
+    return Blueprint(
+        seen.names, uid, seen.environment, spec, record, sizes, credentials.trust, least_bookies
+    ), credentials
 
 
 def _store(seen: Observation, record: Record) -> Iterator[Action]:
@@ -75,26 +99,40 @@ def _store(seen: Observation, record: Record) -> Iterator[Action]:
     if not contains(live_twin(seen, stored), stored):
         yield Store(stored, live_twin(seen, stored))
         yield from bookies.announce_lost_disks(seen.stored_record(), record)
+        yield from bookie_count.announce_growth(seen.stored_record(), record)
+
+
+def _roll_brokers(
+    seen: Observation, spec: ClusterSpec, deployment: Object, storage: Roll, capacity: Capacity
+) -> BrokerRoll:
+    """A roll that has begun goes on past the end of its window."""
+    live = live_twin(seen, deployment)
+    has_begun = live and live["spec"]["replicas"]
+    if has_begun or not (deferred := deferral(seen, spec, live_brokers(seen))):
+        return roll_brokers(seen, deployment, storage, capacity)
+    roll = roll_brokers(seen, deployment, Roll(holds_others=True), capacity)
+    return replace(roll, progress=None, deferred=deferred) if old_deployments(seen, deployment) else roll
 
 
 def _converge(seen: Observation, spec: ClusterSpec) -> Plan:
-    record = _record(seen, spec)
+    members, least_bookies = _members(seen, spec)
+    record = members.record
     decision = autoscale.decide_brokers(seen, spec, record)
     record = record.but(brokers=decision.count if decision and spec.brokers.is_automatic else None)
-    cluster, credentials = _blueprint(seen, spec, record)
+    cluster, credentials = _blueprint(seen, spec, record, least_bookies)
     workloads = {component: workload(cluster, component) for component in Component}
     stateful_sets = {
         component: workloads[component].controller for component in (Component.ZOOKEEPER, Component.BOOKIE)
     }
-    storage = roll_storage(seen, cluster, stateful_sets)
-    recovery = roll_auto_recovery(seen, workloads[Component.AUTO_RECOVERY].controller, storage)
+    storage = roll_storage(seen, cluster, stateful_sets, members.is_busy)
+    recovery = roll_auto_recovery(seen, spec, workloads[Component.AUTO_RECOVERY].controller, storage)
     deployment = workloads[Component.BROKER].controller
-    brokers = roll_brokers(seen, deployment, storage, decision.capacity if decision else Capacity())
+    brokers = _roll_brokers(seen, spec, deployment, storage, decision.capacity if decision else Capacity())
 
     trusted, settings = identity.trusted_metadata(seen, record), holds.wanted_settings(cluster, brokers.moves_bundles)
     record = holds.with_overrides(record, trusted, settings) if trusted else record
-    plan = Plan(record, replace(cluster, record=record), decision=decision)
-    plan.refusals += [*identity.unmet_member_changes(spec, record), *unmet_volume_changes(spec, claims_of(seen))]
+    plan = Plan(record, replace(cluster, record=record), decision=decision, needs_survey=members.needs_survey)
+    plan.refusals += [*members.refusals, *volumes.refusals(seen, spec)]
     plan.actions += [*_store(seen, record), *store_keys(seen, credentials, record)]
 
     supporting = [
@@ -103,25 +141,29 @@ def _converge(seen: Observation, spec: ClusterSpec) -> Plan:
         *secrets(seen, cluster, credentials, bool(old_deployments(seen, deployment))),
         *(tier.files for tier in workloads.values()),
     ]
-    budgets = [disruption_budget(cluster, component) for component in (*stateful_sets, Component.BROKER)]
+    if members.emptying:
+        supporting += astuple(copier(cluster, members.emptying))
+    budgets = evictions.budgets(seen, cluster, members.stopping or storage.stopping)
     plan.actions += ensure(seen, *supporting, *stateful_sets.values(), *budgets)
 
     plan.actions += metadata.initialise(seen, cluster)
     if trusted:
         plan.actions += metadata.write_racks(seen, cluster, trusted)
         plan.actions += bookies.offer_identities(seen, record)
-        plan.actions += bookies.retire(seen, record, trusted)
-        plan.actions += metadata.write_settings(cluster, trusted)
+        plan.actions += metadata.write_urls(cluster, trusted)
+        plan.actions += write_delay(seen, cluster, trusted, storage.rolls_bookies)
         plan.actions += holds.write_overrides(record, trusted, settings)
         plan.actions += holds.write_cordon(seen, record, trusted, brokers.cordoned)
         plan.actions += restart_hung(seen, trusted)
 
-    for roll in (storage, recovery, brokers):
-        plan.actions += roll.actions
-        plan.progress = plan.progress or roll.progress
+    for step in (members, storage, recovery, brokers):
+        plan.actions += step.actions
+        plan.progress, plan.deferred = plan.progress or step.progress, plan.deferred or step.deferred
+    plan.progress = plan.progress or volumes.growth(seen, spec)
     if decision and decision.steps and not brokers.moves_bundles:
         plan.actions += [Relocate(decision.steps), autoscale.announce_steps(decision)]
-    plan.actions += prune(seen, supporting)
+    # A quota can refuse growth, which would hold up whatever came after it.
+    plan.actions += [*prune(seen, supporting), *volumes.grow(seen, spec)]
     return plan
 
 
@@ -130,6 +172,8 @@ def _release(seen: Observation, record: Record | None) -> Iterator[Action]:
     if record and (trusted := identity.trusted_metadata(seen, record)):
         with suppress(Refusal):
             yield from holds.release(seen, record, trusted)
+            yield from prune_copier(seen)
+            yield from emptying.recall(seen, record, None)
             if record.overridden:
                 yield from _store(seen, holds.with_overrides(record, trusted, {}))
 
@@ -154,4 +198,6 @@ def plan_cluster(seen: Observation) -> Plan:
         plan.actions[:0] = bookies.stop_running(seen)
     if seen.paused:
         plan.actions = list(_release(seen, record))
+        if plan.cluster and (trusted := identity.trusted_metadata(seen, record)):
+            plan.actions += write_delay(seen, plan.cluster, trusted, False)
     return plan

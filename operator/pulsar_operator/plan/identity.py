@@ -1,7 +1,5 @@
 """Keeps the identity record in step with the volumes and the metadata, and refuses what contradicts it."""
 
-from collections.abc import Iterator
-
 from pulsar_operator.api.cluster import ClusterSpec, Quorum
 from pulsar_operator.api.errors import Refusal
 from pulsar_operator.api.names import MESSAGE_SIZE_ANNOTATION, Component
@@ -50,14 +48,6 @@ def _rebuilt(seen: Observation, spec: ClusterSpec, claims: list[Claim]) -> Recor
 
     fresh = _fresh(seen, spec)
     servers = max((claim.ordinal + 1 for claim in claims if claim.component is Component.ZOOKEEPER), default=0)
-    # An ensemble is always odd, so an even count has lost its last claim.
-    members = servers | 1 if servers else fresh.zookeeper_members
-    if fresh.zookeeper_members > members:
-        raise Refusal(
-            f"There are claims for {members} ZooKeeper servers and no identity record. "
-            f"Restore the missing claims, or if none is missing, set spec.zookeeper.replicas to {members}",
-            "IdentityMismatch",
-        )
     layout = Layout(
         cluster_name=fresh.layout.cluster_name,
         zookeeper_log=bool(count("log")) if servers else fresh.layout.zookeeper_log,
@@ -67,7 +57,8 @@ def _rebuilt(seen: Observation, spec: ClusterSpec, claims: list[Claim]) -> Recor
     return fresh.but(
         layout=layout,
         bootstrap=False,
-        zookeeper_members=members,
+        # Those with data know who votes, and an empty one never does.
+        zookeeper_members=max(servers, fresh.zookeeper_members),
         default_quorum=seen.status.quorum or fresh.default_quorum,
         largest_message_size=seen.status.largest_message_size or 0,
     )
@@ -142,18 +133,3 @@ def lost_metadata(seen: Observation, record: Record) -> Refusal | None:
         "delete this resource and its claims, and apply it again",
         "MetadataLost",
     )
-
-
-def unmet_member_changes(spec: ClusterSpec, record: Record) -> Iterator[Refusal]:
-    if spec.zookeeper.replicas != record.zookeeper_members:
-        yield Refusal(
-            f"spec.zookeeper.replicas: the ensemble keeps its {record.zookeeper_members} servers, because the operator "
-            f"does not resize it. Set it to {record.zookeeper_members}",
-            "ScalingUnsupported",
-        )
-    if (needed := max((bookie.ordinal + 1 for bookie in record.bookies), default=0)) > spec.bookies.replicas:
-        yield Refusal(
-            f"spec.bookies.replicas: {needed} bookies may hold data and keep running, because the operator does not "
-            f"empty bookies. Set it to {needed} or more",
-            "ScalingUnsupported",
-        )

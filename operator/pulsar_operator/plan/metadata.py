@@ -1,7 +1,6 @@
-"""What the operator writes into ZooKeeper: the first metadata, racks, the cluster's URLs and the recovery delay."""
+"""What the operator writes into ZooKeeper: the first metadata, racks and the cluster's URLs."""
 
 import json
-import re
 import uuid
 from collections.abc import Iterator
 
@@ -14,8 +13,6 @@ from pulsar_operator.api.observation import Metadata, Observation
 from pulsar_operator.api.record import BookieIdentity
 from pulsar_operator.plan.startups import may_be_reading_racks
 from pulsar_operator.render.blueprint import Blueprint
-from pulsar_operator.render.conf import conf_keys
-from pulsar_operator.render.storage_conf import RECOVERY_DELAY_KEY
 
 TRANSACTION_COORDINATORS = 16
 _URL_KEYS = ("brokerServiceUrl", "serviceUrl", "brokerServiceUrlTls", "serviceUrlTls")
@@ -111,14 +108,8 @@ def write_racks(seen: Observation, cluster: Blueprint, metadata: Metadata) -> It
     yield from write_document(metadata, znodes.RACKS, racks, again)
 
 
-def write_settings(cluster: Blueprint, metadata: Metadata) -> Iterator[Action]:
-    """Pulsar reads these from ZooKeeper, where a conf file sets only the first value."""
+def write_urls(cluster: Blueprint, metadata: Metadata) -> Iterator[Action]:
     path = f"{znodes.CLUSTERS}/{cluster.record.layout.cluster_name}"
     if path in metadata.nodes:
         theirs = {key: value for key, value in stored_document(metadata, path).items() if key not in _URL_KEYS}
         yield from write_document(metadata, path, theirs | _urls(cluster))
-    delay = conf_keys(cluster, Component.AUTO_RECOVERY)[RECOVERY_DELAY_KEY]
-    if not re.fullmatch(r"[0-9]{1,9}", delay):
-        raise Refusal(f"spec.autoRecovery.config.{RECOVERY_DELAY_KEY} must be a whole number of seconds")
-    if (node := metadata.nodes.get(znodes.RECOVERY_DELAY)) and node.data != delay.encode():
-        yield SetNode(znodes.RECOVERY_DELAY, delay.encode(), node.version)

@@ -1,17 +1,14 @@
-"""Brings pods up to date: ZooKeeper, bookies, auto-recovery, then brokers, one pod at a time."""
+"""What the rolls of all tiers share. Their order is ZooKeeper, bookies, auto-recovery, brokers."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from pulsar_operator.api.actions import Action, Announce, Delete
+from pulsar_operator.api.actions import Action
+from pulsar_operator.api.cluster import ClusterSpec
 from pulsar_operator.api.fields import Object
-from pulsar_operator.api.names import NEEDS_STORAGE_ANNOTATION, Component, ordinal_of
+from pulsar_operator.api.names import NEEDS_STORAGE_ANNOTATION, Component
 from pulsar_operator.api.observation import Observation
 from pulsar_operator.api.pods import Pod
-from pulsar_operator.plan.children import is_applied, live_twin
-from pulsar_operator.plan.claims import replace_unusable_claims
-from pulsar_operator.plan.storage_health import shortfalls
-from pulsar_operator.render.blueprint import Blueprint
+from pulsar_operator.plan.windows import wait_for_window
 
 UNREADY_PATIENCE_SECONDS = 120
 WAITING = "waiting for ZooKeeper and the bookies"
@@ -24,6 +21,11 @@ class Roll:
     """What is being rolled, or waited for."""
     holds_others: bool = False
     """A pod is on its way, or the new settings have broken one: no other tier should move."""
+    deferred: str | None = None
+    """What waits for a maintenance window."""
+    stopping: Component | None = None
+    """The tier of the healthy pod that is about to restart."""
+    rolls_bookies: bool = False
 
 
 def is_failing(pod: Pod) -> bool:
@@ -46,54 +48,16 @@ def is_held(storage: Roll, deployment: Object, running: list[Object]) -> bool:
         obj["spec"]["template"]["metadata"].get("annotations", {}).get(NEEDS_STORAGE_ANNOTATION)
         for obj in (deployment, *running)
     }
-    return storage.holds_others or (bool(storage.progress) and len(needs) > 1)
+    return storage.holds_others or (bool(storage.progress or storage.deferred) and len(needs) > 1)
 
 
-def _restart(pod: Pod) -> Iterator[Action]:
-    yield Delete(pod.raw)
-    yield Announce("Restarting", f"Restarting {pod.name}, whose settings are out of date")
+def is_repair(seen: Observation, pod: Pod) -> bool:
+    """New settings may be its cure, so they do not wait for a maintenance window."""
+    return is_broken(seen, pod) or pod.has_crashed_lately(seen.now)
 
 
-def _outdated(seen: Observation, component: Component, stateful_set: Object) -> list[Pod] | None:
-    """None until Kubernetes has taken the template in: a pod deleted before that would come back as it was."""
-    live = live_twin(seen, stateful_set)
-    if not live or not is_applied(seen, stateful_set):
+def deferral(seen: Observation, spec: ClusterSpec, outdated: list[Pod]) -> str | None:
+    wait = wait_for_window(spec, seen.now)
+    if not outdated or not wait or any(is_repair(seen, pod) for pod in outdated):
         return None
-    status = live.get("status", {})
-    if status.get("observedGeneration") != live["metadata"]["generation"] or "deletionTimestamp" in live["metadata"]:
-        return None
-    pods = [pod for pod in seen.pods(component) if pod.label("controller-revision-hash") != status["updateRevision"]]
-
-    def order(pod: Pod) -> tuple[bool, int]:
-        # ZooKeeper's leader goes last, which costs one election in all.
-        return pod.name in seen.zookeeper and seen.zookeeper[pod.name].is_leader, -ordinal_of(pod.name)
-
-    return sorted(pods, key=order)
-
-
-def roll_storage(seen: Observation, cluster: Blueprint, stateful_sets: dict[Component, Object]) -> Roll:
-    outdated: list[Pod] = []
-    replaceable: list[Pod] = []
-    suspect = False
-    for component, stateful_set in stateful_sets.items():
-        pods = _outdated(seen, component, stateful_set)
-        if pods is None:
-            return Roll([], f"updating StatefulSet {stateful_set['metadata']['name']}", True)
-        if actions := list(replace_unusable_claims(seen, cluster, component)):
-            return Roll(actions, "replacing claims that never got a volume", True)
-        outdated += pods
-        suspect = suspect or is_suspect([pod for pod in seen.pods(component) if pod not in pods])
-        replaceable += [pod for pod in pods if is_broken(seen, pod) and not suspect]
-    if replaceable:
-        pod = replaceable[0]
-        return Roll(list(_restart(pod)), f"replacing {pod.name}, which is broken and out of date", True)
-    left = f"{len(outdated)} storage pods are out of date"
-    shortfall = next(shortfalls(seen, cluster.record), None)
-    if outdated and not shortfall:
-        return Roll(list(_restart(outdated[0])), f"{left}; restarting {outdated[0].name}", True)
-    everyone = [pod for component in stateful_sets for pod in seen.pods(component)]
-    on_its_way = len(everyone) < sum(map(cluster.replicas, stateful_sets)) or any(
-        not pod.ready and not is_failing(pod) and pod.seconds_unready(seen.now) <= UNREADY_PATIENCE_SECONDS
-        for pod in everyone
-    )
-    return Roll([], f"{left}; waiting because {shortfall}" if outdated else None, suspect or on_its_way)
+    return f"{len(outdated)} pods, such as {outdated[0].name}, are out of date; {wait}"

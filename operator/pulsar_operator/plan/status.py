@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from typing import Literal
 
 from pulsar_operator.api.actions import Announce
-from pulsar_operator.api.names import PAUSED_ANNOTATION, Component
+from pulsar_operator.api.names import LEAVING_ANNOTATION, PAUSED_ANNOTATION, Component
 from pulsar_operator.api.observation import Observation
 from pulsar_operator.api.status import ClusterStatus, Condition, TierStatus
 from pulsar_operator.plan import autoscale
 from pulsar_operator.plan.blockers import Blocker, blockers
 from pulsar_operator.plan.cluster import Plan
 from pulsar_operator.plan.identity import trusted_metadata
+from pulsar_operator.plan.members import member_ids
 from pulsar_operator.plan.storage_health import ready_pods, shortfalls, writable_bookies
 
 MAX_MESSAGE_LENGTH = 1000
@@ -40,7 +41,7 @@ def _ready(seen: Observation, plan: Plan) -> Finding:
         return Finding(False, "NoZooKeeperQuorum", f"ZooKeeper {state}")
     if not trusted_metadata(seen, plan.record):
         return Finding(False, "NoMetadata", "ZooKeeper does not hold this cluster's metadata")
-    if (writable := writable_bookies(seen, plan.record)) < quorum.ensemble:
+    if (writable := len(writable_bookies(seen, plan.record))) < quorum.ensemble:
         return Finding(
             False, "TooFewBookies", f"A ledger needs {quorum.ensemble} writable bookies, and there are {writable}"
         )
@@ -77,6 +78,8 @@ def _reconciling(seen: Observation, plan: Plan, ready: Finding, stalled: Finding
     if not causes and not ready.holds and _wanted(seen, plan, Component.BROKER):
         causes = [ready.message]
     if not causes and not plan.actions:
+        if plan.deferred:
+            return Finding(False, "Deferred", plan.deferred)
         return Finding(False, "Settled", "Everything is as the spec says")
     first_start = _previous(seen, "Reconciling").reason == "Starting" or not seen.status.instance_id
     reason = "Starting" if first_start else "Rolling" if plan.progress else "Converging"
@@ -88,9 +91,11 @@ def _degraded(seen: Observation, plan: Plan, ready: Finding, reconciling: Findin
         return Finding(False, "NotServing")
     if reconciling.reason == "Starting":
         return Finding(False, "Starting")
-    causes = list(shortfalls(seen, plan.record))
-    if seen.metadata.read_only:
-        causes.append(f"{', '.join(sorted(seen.metadata.read_only))} turned read-only; check the ledger disks")
+    causes = shortfalls(seen, plan.record)
+    causes += ["a node's drain has to wait"] if causes else []
+    staying = {pod.name for pod in seen.pods(Component.BOOKIE) if pod.ready and not pod.annotation(LEAVING_ANNOTATION)}
+    if full := [each.id for each in plan.record.bookies if each.id in seen.metadata.read_only and each.pod in staying]:
+        causes.append(f"{', '.join(full[:5])} turned read-only; raise spec.bookies.ledgers.size or replicas")
     want, brokers = _wanted(seen, plan, Component.BROKER), plan.cluster.spec.brokers if plan.cluster else None
     # Brokers above the minimum are capacity, not redundancy.
     least = brokers.autoscale.min if brokers and brokers.autoscale and brokers.is_automatic else want
@@ -158,6 +163,7 @@ def _tier(seen: Observation, plan: Plan, component: Component) -> TierStatus:
         ready=f"{ready}/{_wanted(seen, plan, component)}",
         selector=",".join(f"{key}={value}" for key, value in seen.names.selector(component).items()),
         sizes=plan.cluster.sizes.of(component).summary() if plan.cluster else earlier.get("sizes"),
+        members=[*member_ids(seen, plan.record, component).values()] or None if plan.record else None,
     )
 
 

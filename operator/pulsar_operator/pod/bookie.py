@@ -1,14 +1,18 @@
 """Starts a bookie as whoever its disks say it is. Only disks that say nothing need the operator."""
 
 import os
+import shutil
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from .common import POLL_SECONDS, VOLUMES, await_metadata, begin, give_up, launch, say, write_conf
 
 OFFER = Path("/opt/pulsar-operator/offer/identity")
 COOKIE = "current/VERSION"
+MIB = 1 << 20
+SWEEP_SECONDS = 20
 
 
 def port_of(bookie_id: str) -> int:
@@ -57,10 +61,55 @@ def choose_identity(disks: list[Path], pod: str, instance_id: str, cookies: list
     return bookie_id
 
 
+def file_sizes(disks: list[Path]) -> dict[str, str]:
+    """Taken from the disks and not from the spec, so that growing a volume restarts nothing."""
+
+    def smallest_mib(kind: str) -> int:
+        return min(shutil.disk_usage(disk).total for disk in disks if disk.name.startswith(kind)) // MIB
+
+    log_bytes = min(max(smallest_mib("ledgers") // 64, 16), 1024) * MIB
+    return {
+        "journalMaxSizeMB": str(min(max(smallest_mib("journal") // 16, 32), 2048)),
+        "logSizeLimit": str(log_bytes),
+        "minUsableSizeForIndexFileCreation": str(log_bytes),
+    }
+
+
+def leftovers(disks: list[Path], bookie_id: str) -> list[Path]:
+    """What earlier identities left on the disks that were not lost."""
+    own = (path for disk in disks for path in disk.glob(f"{bookie_id.rpartition('-')[0]}-[0-9][0-9][0-9][0-9]"))
+    return [path for path in own if port_of(path.name) < port_of(bookie_id)]
+
+
+def sweep(disks: list[Path], bookie_id: str, cookies: list[str]) -> None:
+    """The operator deletes a cookie once no ledger names it. Metadata that lacks this bookie's own proves nothing."""
+    if bookie_id in cookies:
+        for path in leftovers(disks, bookie_id):
+            if path.name not in cookies:
+                say(f"removing {path}, which no ledger names")
+                shutil.rmtree(path)
+
+
+def read_cookies(client: Any, instance_id: str) -> tuple[str, list[str]]:
+    return instance_id, client.get_children("/ledgers/cookies")
+
+
+def sweep_in_background(disks: list[Path], bookie_id: str, instance_id: str) -> None:
+    if not leftovers(disks, bookie_id) or os.fork():
+        return
+    try:
+        while leftovers(disks, bookie_id):
+            time.sleep(SWEEP_SECONDS)
+            found, cookies = await_metadata(read_cookies)
+            sweep(disks, bookie_id, cookies if found == instance_id else [])
+    finally:
+        os._exit(0)
+
+
 def main() -> None:
     begin()
     pod, disks = os.environ["POD_NAME"], [VOLUMES / disk for disk in os.environ["DISKS"].split(",")]
-    instance_id, cookies = await_metadata(lambda client, found: (found, client.get_children("/ledgers/cookies")))
+    instance_id, cookies = await_metadata(read_cookies)
     bookie_id = choose_identity(disks, pod, instance_id, cookies, OFFER.read_text)
 
     def directories(kind: str) -> str:
@@ -74,8 +123,10 @@ def main() -> None:
             "advertisedAddress": f"{pod}.{os.environ['DOMAINS']}",
             "journalDirectories": directories("journal"),
             "ledgerDirectories": directories("ledgers"),
+            **file_sizes(disks),
         },
     )
+    sweep_in_background(disks, bookie_id, instance_id)
     launch("bookie")
 
 

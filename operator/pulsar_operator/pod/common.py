@@ -53,11 +53,18 @@ def merged(stock: str, ours: str) -> str:
     return "\n".join([*filter(str.strip, kept), *ours.splitlines(), ""])
 
 
-def write_conf(name: str, own_keys: dict[str, str]) -> None:
-    """The image's file comes first: it names classes that change between releases."""
-    ours = (HERE / name).read_text() + "".join(f"{key}={value}\n" for key, value in own_keys.items())
-    stock = Path("/pulsar/conf", name).read_text("latin-1")
-    (SCRATCH / name).write_text(merged(stock, ours), "latin-1")
+def write_conf(name: str, own_keys: dict[str, str], directory: Path = SCRATCH) -> None:
+    """The image's file comes first: it names classes that change between releases. `config` beats `own_keys`."""
+    ours = merged("".join(f"{key}={value}\n" for key, value in own_keys.items()), (HERE / name).read_text())
+    write_durably(directory / name, merged(Path("/pulsar/conf", name).read_text("latin-1"), ours))
+
+
+def write_durably(path: Path, text: str) -> None:
+    with path.with_suffix(".new").open("w", encoding="latin-1") as file:
+        file.write(text)
+        file.flush()
+        os.fsync(file)
+    path.with_suffix(".new").replace(path)
 
 
 def uses_ipv6() -> bool:
@@ -75,31 +82,38 @@ def serving_zookeeper() -> str | None:
     return None
 
 
-def await_metadata(read: Callable[[Any, str], T]) -> T:
-    """Wait for the cluster's metadata, and return what `read` makes of a ZooKeeper session and the instance id."""
+def ask_zookeeper(read: Callable[[Any], T]) -> T | None:
+    """What `read` makes of a session, or None if that failed."""
     from kazoo.client import KazooClient
     from kazoo.exceptions import KazooException
     from kazoo.handlers.threading import KazooTimeoutError
 
-    say("waiting for ZooKeeper and the cluster's metadata")
     logging.getLogger("kazoo").setLevel(logging.CRITICAL)
-    while True:
-        # kazoo alone would sit out its whole timeout when no name resolves yet.
-        if server := serving_zookeeper():
-            client = KazooClient(server, connection_retry={"max_tries": 0})
-            try:
-                with suppress(KazooException, KazooTimeoutError):
-                    client.start(5)
-                    return read(client, client.get("/ledgers/INSTANCEID")[0].decode())
-            finally:
-                client.stop()
-                client.close()
+    # kazoo alone would sit out its whole timeout when no name resolves yet.
+    if not (server := serving_zookeeper()):
+        return None
+    client = KazooClient(server, connection_retry={"max_tries": 0})
+    try:
+        client.start(5)
+        return read(client)
+    except (KazooException, KazooTimeoutError):
+        return None
+    finally:
+        client.stop()
+        client.close()
+
+
+def await_metadata(read: Callable[[Any, str], T]) -> T:
+    """Wait for the cluster's metadata, and return what `read` makes of a ZooKeeper session and the instance id."""
+    say("waiting for ZooKeeper and the cluster's metadata")
+    while not (found := ask_zookeeper(lambda client: [read(client, client.get("/ledgers/INSTANCEID")[0].decode())])):
         time.sleep(2 * POLL_SECONDS)
+    return found[0]
 
 
-def launch(command: str) -> NoReturn:
+def launch(*command: str, launcher: str = "/pulsar/bin/pulsar") -> NoReturn:
     for name in BOOKIE_OVERRIDES:
         os.environ.pop(name, None)
     if uses_ipv6():
         os.environ["PULSAR_EXTRA_OPTS"] += " -Djava.net.preferIPv4Stack=false -Djava.net.preferIPv6Addresses=true"
-    os.execv("/pulsar/bin/pulsar", ["/pulsar/bin/pulsar", command])
+    os.execv(launcher, [launcher, *command])

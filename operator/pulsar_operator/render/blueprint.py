@@ -52,13 +52,15 @@ class Blueprint:
     sizes: ClusterSizes
     trust: str
     """A digest of the keys that brokers read only at start."""
+    least_bookies: int
+    """Those that hold data run too, until they are emptied."""
 
     def tier(self, component: Component) -> Tier:
         tiers = (self.spec.zookeeper, self.spec.bookies, self.spec.auto_recovery, self.spec.brokers)
         return dict(zip(Component, tiers, strict=True))[component]
 
     def replicas(self, component: Component) -> int:
-        bookies = max([self.spec.bookies.replicas, *(bookie.ordinal + 1 for bookie in self.record.bookies)])
+        bookies = self.record.bookie_pods(self.least_bookies)
         brokers = self.record.brokers or self.spec.brokers.replicas
         counts = (self.record.zookeeper_members, bookies, self.spec.auto_recovery.replicas, brokers)
         return dict(zip(Component, counts, strict=True))[component]
@@ -84,14 +86,14 @@ class Blueprint:
     def urls(self) -> dict[str, str]:
         return dict(zip(("serviceUrl", "webServiceUrl"), map(self.names.url, self.endpoints), strict=True))
 
-    @property
-    def zookeeper_hosts(self) -> list[str]:
-        return [self.names.member_host(Component.ZOOKEEPER, n) for n in range(self.record.zookeeper_members)]
+    def zookeeper_servers(self, separator: str = ",", count: int | None = None) -> str:
+        """Clients know just enough that one is left in any quorum, so going between 3 and 5 restarts none of them."""
+        members = self.record.zookeeper_members
+        count = count or (1 if members < 3 else 3 if members < 7 else 4)
+        hosts = (self.names.member_host(Component.ZOOKEEPER, n) for n in range(count))
+        return separator.join(f"{host}:{ZOOKEEPER_PORT}" for host in hosts)
 
-    def zookeeper_servers(self, separator: str = ",") -> str:
-        return separator.join(f"{host}:{ZOOKEEPER_PORT}" for host in self.zookeeper_hosts)
-
-    def child(self, kind: str, name: str, component: Component, **body: object) -> Object:
+    def child(self, kind: str, name: str, component: str, **body: object) -> Object:
         """An object that Kubernetes removes with the PulsarCluster."""
         owner = {
             "apiVersion": f"{GROUP}/{VERSION}",
@@ -105,15 +107,15 @@ class Blueprint:
         return manifest
 
 
-def labels(names: Names, component: Component) -> dict[str, str]:
+def labels(names: Names, component: str) -> dict[str, str]:
     return {
         "app.kubernetes.io/name": "pulsar",
         "app.kubernetes.io/managed-by": OPERATOR,
         CLUSTER_LABEL: names.name,
-        COMPONENT_LABEL: component.value,
+        COMPONENT_LABEL: str(component),
     }
 
 
-def unowned(names: Names, kind: str, name: str, component: Component, **body: object) -> Object:
+def unowned(names: Names, kind: str, name: str, component: str, **body: object) -> Object:
     metadata = {"name": name, "namespace": names.namespace, "labels": labels(names, component)}
     return {"kind": kind, "metadata": metadata, **body}

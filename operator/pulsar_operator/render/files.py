@@ -7,7 +7,7 @@ import javaproperties
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from pulsar_operator.api.fields import MIB, Object
-from pulsar_operator.api.names import Component
+from pulsar_operator.api.names import COPIER, Component
 from pulsar_operator.render.blueprint import Blueprint, digest
 from pulsar_operator.render.conf import conf_keys
 
@@ -52,13 +52,22 @@ def _rocksdb(cluster: Blueprint) -> dict[str, str]:
     }
 
 
-def config_map(cluster: Blueprint, component: Component) -> Object:
-    data = {
+def _files(cluster: Blueprint, component: Component, *scripts: str) -> dict[str, str]:
+    return {
         CONF_FILE[component]: _properties(cluster, component),
         "log4j2.properties": _shipped("render/templates/log4j2.properties"),
-        "common.py": _shipped("pod/common.py"),
-        f"{component}.py": _shipped(f"pod/{component}.py"),
+        **{script: _shipped(f"pod/{script}") for script in ("common.py", *scripts)},
     }
-    if component is Component.BOOKIE:
-        data |= _rocksdb(cluster)
+
+
+def _named(cluster: Blueprint, component: str, data: dict[str, str]) -> Object:
     return cluster.child("ConfigMap", f"{cluster.names.of(component)}-{digest(data)}", component, data=data)
+
+
+def copier_config_map(cluster: Blueprint) -> Object:
+    return _named(cluster, COPIER, _files(cluster, Component.AUTO_RECOVERY, "copier.py", "Copier.java"))
+
+
+def config_map(cluster: Blueprint, component: Component) -> Object:
+    data = _files(cluster, component, f"{component}.py")
+    return _named(cluster, component, data | (_rocksdb(cluster) if component is Component.BOOKIE else {}))

@@ -7,7 +7,12 @@ from pulsar_operator.api.names import Component, Names
 from pulsar_operator.api.record import RECORD_KEY, Record
 from pulsar_operator.render.blueprint import unowned
 
+FIRST_VOTERS_KEY = "first-voters"
+
 
 def record_config_map(names: Names, record: Record) -> Object:
-    data = {RECORD_KEY: json.dumps(record.dump(), indent=1), "bootstrap": str(record.bootstrap).lower()}
+    data = {
+        RECORD_KEY: json.dumps(record.dump(), indent=1),
+        FIRST_VOTERS_KEY: str(record.zookeeper_members if record.bootstrap else 0),
+    }
     return unowned(names, "ConfigMap", names.record, Component.ZOOKEEPER, data=data)

@@ -1,7 +1,7 @@
 """Services and NetworkPolicies."""
 
 from pulsar_operator.api.fields import Object
-from pulsar_operator.api.names import HTTP_PORT, OPERATOR, ZOOKEEPER_PORT, Component
+from pulsar_operator.api.names import COPIER, HTTP_PORT, OPERATOR, ZOOKEEPER_PORT, Component
 from pulsar_operator.render.blueprint import Blueprint
 from pulsar_operator.render.pod import ports_of
 
@@ -40,7 +40,7 @@ def network_policies(cluster: Blueprint) -> list[Object]:
     if not cluster.spec.security.network_policy.enabled:
         return []
 
-    def pods(component: Component) -> Object:
+    def pods(component: str) -> Object:
         return {"podSelector": {"matchLabels": cluster.names.selector(component)}}
 
     def policy(component: Component, *rules: tuple[list[Object], list[int]]) -> Object:
@@ -53,14 +53,13 @@ def network_policies(cluster: Blueprint) -> list[Object]:
         "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": cluster.environment.operator_namespace}},
         "podSelector": {"matchLabels": {"app.kubernetes.io/name": OPERATOR}},
     }
-    storage_clients = [pods(Component.BROKER), pods(Component.AUTO_RECOVERY)]
-    for_autoscaler = [([operator], [HTTP_PORT])] if cluster.spec.brokers.autoscale else []
+    storage_clients = [pods(Component.BROKER), pods(Component.AUTO_RECOVERY), pods(COPIER)]
     return [
         policy(
             Component.ZOOKEEPER,
             ([pods(Component.ZOOKEEPER)], list(ports_of(cluster, Component.ZOOKEEPER).values())),
             ([*storage_clients, pods(Component.BOOKIE), operator], [ZOOKEEPER_PORT]),
         ),
-        policy(Component.BOOKIE, (storage_clients, list(_bookie_ports(cluster).values())), *for_autoscaler),
+        policy(Component.BOOKIE, (storage_clients, list(_bookie_ports(cluster).values())), ([operator], [HTTP_PORT])),
         policy(Component.AUTO_RECOVERY),
     ]

@@ -5,8 +5,10 @@ from pulsar_operator.api.names import (
     GROUP,
     HTTP_PORT,
     IDENTITY_ANNOTATION,
+    MAX_ZOOKEEPER_SERVERS,
     MESSAGE_SIZE_ANNOTATION,
     NEEDS_STORAGE_ANNOTATION,
+    RELEASE_ANNOTATION,
     ZOOKEEPER_ELECTION_PORT,
     ZOOKEEPER_PORT,
     ZOOKEEPER_QUORUM_PORT,
@@ -16,16 +18,23 @@ from pulsar_operator.pod.bookie import OFFER
 from pulsar_operator.pod.common import SCRATCH, VOLUMES
 from pulsar_operator.render.blueprint import CREDENTIALS, FILES, Blueprint, digest, disks_of, labels
 from pulsar_operator.render.files import CONF_FILE
+from pulsar_operator.render.identity import FIRST_VOTERS_KEY
 from pulsar_operator.render.jvm import launcher_variables
 from pulsar_operator.render.overlay import overlay
 from pulsar_operator.sizing.budget import resources_of
 
 PULSAR_GROUP = 10000
+DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
 # A container waits for what it needs, and a bookie may replay its journal for long: neither is a reason to kill it.
 _A_WEEK = 7 * 24 * 3600
 _IN_QUORUM = f"exec 3<>/dev/tcp/127.0.0.1/{ZOOKEEPER_PORT}; printf srvr >&3; read -rd '' -u3; [[ $REPLY == *Mode:* ]]"
-_CONF_VARIABLES = {
-    "zookeeper.conf": ["PULSAR_ZK_CONF"],
+# Writers then move on at their next message, instead of when their connection breaks. It covers evictions too.
+_TURN_READ_ONLY = (
+    """curl -s -m 5 -X PUT -d '{"readOnly":true}' """
+    f"localhost:{HTTP_PORT}/api/v1/bookie/state/readonly && sleep 1; true"
+)
+_CONF_VARIABLES: dict[str, list[str]] = {
+    "zookeeper.conf": [],
     "bookkeeper.conf": ["PULSAR_BOOKKEEPER_CONF", "BOOKIE_CONF"],
     "broker.conf": ["PULSAR_BROKER_CONF"],
 }
@@ -41,6 +50,10 @@ def ports_of(cluster: Blueprint, component: Component) -> dict[str, int]:
             "tcp-election": ZOOKEEPER_ELECTION_PORT,
         }
     return {"http": HTTP_PORT}
+
+
+def start_command(component: str) -> list[str]:
+    return ["python3", "-B", "-m", f"pod.{component}"]
 
 
 def _probes(cluster: Blueprint, component: Component) -> Object:
@@ -80,7 +93,9 @@ def _environment(cluster: Blueprint, component: Component) -> list[Object]:
     if disks := disks_of(cluster.spec, component):
         values["DISKS"] = ",".join(disks)
     if component is Component.ZOOKEEPER:
-        sources["BOOTSTRAP"] = {"configMapKeyRef": {"name": names.record, "key": "bootstrap", "optional": True}}
+        # Every server that there could be, so that a change of their number restarts none.
+        values["ZOOKEEPER_SERVERS"] = cluster.zookeeper_servers(count=MAX_ZOOKEEPER_SERVERS)
+        sources["FIRST_VOTERS"] = {"configMapKeyRef": {"name": names.record, "key": FIRST_VOTERS_KEY, "optional": True}}
     if component is Component.BOOKIE:
         values["DOMAINS"] = names.host(component)
     if component is Component.BROKER:
@@ -121,7 +136,7 @@ def _spread(cluster: Blueprint, component: Component) -> Object:
 
 
 def _annotations(cluster: Blueprint, component: Component) -> dict[str, str]:
-    annotations = {"kubectl.kubernetes.io/default-container": component.value}
+    annotations = {DEFAULT_CONTAINER: component.value, RELEASE_ANNOTATION: cluster.spec.version}
     if component in (Component.AUTO_RECOVERY, Component.BROKER):
         annotations[NEEDS_STORAGE_ANNOTATION] = digest([cluster.image, cluster.sizes.frame.bytes])
     if component is Component.BOOKIE:
@@ -138,7 +153,7 @@ def pod_template(cluster: Blueprint, component: Component, config_map: str) -> O
     container = {
         "name": component.value,
         "image": cluster.image,
-        "command": ["python3", "-B", "-m", f"pod.{component}"],
+        "command": start_command(component),
         "env": _environment(cluster, component),
         "ports": [{"name": name, "containerPort": port} for name, port in ports_of(cluster, component).items()],
         "resources": resources_of(component, tier),
@@ -150,6 +165,8 @@ def pod_template(cluster: Blueprint, component: Component, config_map: str) -> O
         },
         **_probes(cluster, component),
     }
+    if component is Component.BOOKIE:
+        container["lifecycle"] = {"preStop": {"exec": {"command": ["bash", "-c", _TURN_READ_ONLY]}}}
     security: Object = {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}}
     security |= {"fsGroupChangePolicy": "OnRootMismatch"}
     security |= {} if cluster.environment.assigns_groups else {"fsGroup": PULSAR_GROUP}

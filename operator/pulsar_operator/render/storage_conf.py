@@ -1,22 +1,22 @@
 """The conf keys of ZooKeeper, bookies and auto-recovery."""
 
 from pulsar_operator.api.fields import MIB
-from pulsar_operator.api.names import HTTP_PORT, ZOOKEEPER_ELECTION_PORT, ZOOKEEPER_PORT, ZOOKEEPER_QUORUM_PORT
+from pulsar_operator.api.names import HTTP_PORT, ZOOKEEPER_PORT
 from pulsar_operator.render.blueprint import FILES, Blueprint, Keys
-from pulsar_operator.sizing.budget import RECEIVE_BUFFER_BYTES, clamp
+from pulsar_operator.sizing.budget import RECEIVE_BUFFER_BYTES
 
 RECOVERY_DELAY_KEY = "lostBookieRecoveryDelay"
+RECOVERY_DELAY_SECONDS = 300
 
 
 def zookeeper_keys(cluster: Blueprint) -> Keys:
-    servers: Keys = {
-        f"server.{n}": f"{host}:{ZOOKEEPER_QUORUM_PORT}:{ZOOKEEPER_ELECTION_PORT}"
-        for n, host in enumerate(cluster.zookeeper_hosts, 1)
-    }
     # ZooKeeper turns a key that it does not know into a `zookeeper.` system property.
-    return servers | {
+    return {
         "clientPort": ZOOKEEPER_PORT,
         "standaloneEnabled": False,
+        # Nothing in this store has an ACL, but for the list of voters.
+        "reconfigEnabled": True,
+        "skipACL": "yes",
         "quorumListenOnAllIPs": True,
         "forceSync": "yes",
         "db.autocreate": False,
@@ -44,13 +44,12 @@ def _bookkeeper(cluster: Blueprint) -> Keys:
 
 
 def bookie_keys(cluster: Blueprint) -> Keys:
-    sizes, storage = cluster.sizes.bookie, cluster.sizes.storage
-    log_bytes = clamp(storage.ledger_mib // 64, 16, 1024) * MIB
+    sizes = cluster.sizes.bookie
     return _bookkeeper(cluster) | {
         "autoRecoveryDaemonEnabled": False,
         "ledgerStorageClass": "org.apache.bookkeeper.bookie.storage.ldb.DbLedgerStorage",
         "journalSyncData": True,
-        "persistBookieStatusEnabled": True,
+        "persistBookieStatusEnabled": False,
         # Memory
         "dbStorage_writeCacheMaxSizeMb": sizes.write_cache_mib,
         "dbStorage_readAheadCacheMaxSizeMb": sizes.read_cache_mib,
@@ -71,10 +70,7 @@ def bookie_keys(cluster: Blueprint) -> Keys:
         "maxReadsInProgressLimit": 0,
         "readWorkerThreadsThrottlingEnabled": True,
         # Disks
-        "journalMaxSizeMB": clamp(storage.journal_mib // 16, 32, 2048),
         "journalMaxBackups": 0,
-        "logSizeLimit": log_bytes,
-        "minUsableSizeForIndexFileCreation": log_bytes,
         "diskUsageLwmThreshold": 0.9,
         "readOnlyModeOnAnyDiskFullEnabled": True,
         "isThrottleByBytes": True,
@@ -85,7 +81,7 @@ def bookie_keys(cluster: Blueprint) -> Keys:
 def auto_recovery_keys(cluster: Blueprint) -> Keys:
     sizes = cluster.sizes.auto_recovery
     return _bookkeeper(cluster) | {
-        RECOVERY_DELAY_KEY: 300,
+        RECOVERY_DELAY_KEY: RECOVERY_DELAY_SECONDS,
         "replicationRateByBytes": 32 * MIB,
         "rereplicationEntryBatchSize": sizes.entries_in_flight,
         "inFlightReadEntryNumInLedgerChecker": sizes.entries_in_flight,
@@ -93,6 +89,8 @@ def auto_recovery_keys(cluster: Blueprint) -> Keys:
         "allocatorPoolingConcurrency": 2,
         # The worker pauses this long for every open ledger that it defers, and each topic has one.
         "rwRereplicateBackoffMs": 250,
+        # A writer leaves a lost bookie at its next message, so a ledger that still has it is idle.
+        "openLedgerRereplicationGracePeriod": 5000,
         "readEntryTimeoutSec": 30,
         "addEntryTimeoutSec": 30,
         "reppDnsResolverClass": "org.apache.pulsar.zookeeper.ZkBookieRackAffinityMapping",

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 from pulsar_operator.api.cluster import Volume
 from pulsar_operator.api.fields import Object
-from pulsar_operator.api.names import REVISION_LABEL, Component
+from pulsar_operator.api.names import COMPONENT_LABEL, COPIER, NO_EVICTION_ANNOTATION, REVISION_LABEL, Component
 from pulsar_operator.render.blueprint import Blueprint, digest, disks_of
-from pulsar_operator.render.files import config_map
-from pulsar_operator.render.pod import pod_template
+from pulsar_operator.render.files import config_map, copier_config_map
+from pulsar_operator.render.pod import DEFAULT_CONTAINER, pod_template, start_command
 
 
 @dataclass(frozen=True)
@@ -52,8 +52,35 @@ def workload(cluster: Blueprint, component: Component) -> Workload:
     return Workload(files, cluster.child("Deployment", name, component, spec=spec))
 
 
-def disruption_budget(cluster: Blueprint, component: Component) -> Object:
-    spec = {"maxUnavailable": 1, "selector": {"matchLabels": cluster.names.selector(component)}}
-    if component is Component.BROKER:
-        spec["unhealthyPodEvictionPolicy"] = "AlwaysAllow"
-    return cluster.child("PodDisruptionBudget", cluster.names.of(component), component, spec=spec)
+def copier(cluster: Blueprint, bookie_id: str) -> Workload:
+    files = copier_config_map(cluster)
+    template = pod_template(cluster, Component.AUTO_RECOVERY, files["metadata"]["name"])
+    template["metadata"]["labels"][COMPONENT_LABEL] = COPIER
+    template["metadata"]["annotations"][DEFAULT_CONTAINER] = COPIER
+    main, *sidecars = template["spec"]["containers"]
+    main = {key: value for key, value in main.items() if not key.endswith("Probe") and key != "ports"} | {
+        "name": COPIER,
+        "command": start_command(COPIER),
+        "env": [*main["env"], {"name": "BOOKIE_TO_EMPTY", "value": bookie_id}],
+    }
+    template["spec"]["containers"] = [main, *sidecars]
+    spec = {
+        "replicas": 1,
+        "selector": {"matchLabels": cluster.names.selector(COPIER)},
+        "template": template,
+        "revisionHistoryLimit": 0,
+        "strategy": {"type": "Recreate"},
+    }
+    return Workload(files, cluster.child("Deployment", cluster.names.of(COPIER), COPIER, spec=spec))
+
+
+def disruption_budget(cluster: Blueprint, component: Component, closed_because: str | None = None) -> Object:
+    spec = {
+        "maxUnavailable": 0 if closed_because else 1,
+        "selector": {"matchLabels": cluster.names.selector(component)},
+        "unhealthyPodEvictionPolicy": "AlwaysAllow",
+    }
+    budget = cluster.child("PodDisruptionBudget", cluster.names.of(component), component, spec=spec)
+    if closed_because:
+        budget["metadata"]["annotations"] = {NO_EVICTION_ANNOTATION: closed_because}
+    return budget

@@ -16,7 +16,6 @@ class Storage:
     journals: int
     journal_mib: int
     ledger_disks: int
-    ledger_mib: int
 
 
 @dataclass(frozen=True)

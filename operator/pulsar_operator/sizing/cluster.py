@@ -62,8 +62,8 @@ def size_cluster(spec: ClusterSpec, quorum: Quorum, largest_message_bytes: int, 
     brokers = Budget.of(Component.BROKER, spec.brokers)
     # Pulsar's 16 would let every broker leave 16 partial frames in each bookie.
     channels = brokers.setting(CHANNELS_KEY, 1)
-    # A roll runs one broker more.
-    connections = (spec.brokers.most + 1) * channels + spec.auto_recovery.replicas
+    # A roll runs one broker more, and emptying a bookie takes a pod.
+    connections = (spec.brokers.most + 1) * channels + spec.auto_recovery.replicas + 1
     return ClusterSizes(
         frame,
         storage,

@@ -1,0 +1,51 @@
+"""All changes to the members of ZooKeeper and the bookies. Repairs come first, and one set of disks goes at a time."""
+
+from pulsar_operator.api.cluster import ClusterSpec
+from pulsar_operator.api.names import Component
+from pulsar_operator.api.observation import Metadata, Observation
+from pulsar_operator.api.record import Record
+from pulsar_operator.plan import bookies, discards, emptying, lost_disks
+from pulsar_operator.plan.bookie_count import wanted_bookies, with_growth
+from pulsar_operator.plan.members import Change, note_stranded, replacements, unknown_members
+from pulsar_operator.plan.voters import change_voters
+
+
+def _joined(first: Change, second: Change) -> Change:
+    return Change(
+        second.record,
+        first.actions + second.actions,
+        "; ".join(filter(None, (first.progress, second.progress))) or None,
+        first.deferred or second.deferred,
+        first.refusals + second.refusals,
+        first.is_busy or second.is_busy,
+        first.stopping or second.stopping,
+        second.emptying,
+        second.needs_spare,
+        first.needs_survey or second.needs_survey,
+    )
+
+
+def _step(seen: Observation, spec: ClusterSpec, record: Record, metadata: Metadata) -> Change:
+    if record.discard:
+        finishing = discards.finish(seen, record, record.discard)
+        # A claim can take long to go, and copies should not wait for that.
+        return _joined(finishing, lost_disks.heal(seen, finishing.record, metadata, []))
+    pending = replacements(seen, spec, record, Component.BOOKIE)
+    change = lost_disks.heal(seen, record, metadata, [each for each in pending if each.is_given_up])
+    if not change.record.discard:
+        change = _joined(change, change_voters(seen, spec, change.record, metadata))
+    able = [each for each in pending if not each.is_given_up]
+    change = _joined(change, emptying.empty_bookies(seen, spec, change, metadata, able))
+    change.actions += emptying.recall(seen, change.record, change.emptying)
+    return change
+
+
+def change_members(seen: Observation, spec: ClusterSpec, record: Record, metadata: Metadata) -> tuple[Change, int]:
+    """Also returns the fewest bookies that should run."""
+    record = bookies.with_known_bookies(seen, discards.settle(seen, record, metadata), metadata)
+    change = _step(seen, spec, with_growth(seen, spec, record), metadata)
+    least = wanted_bookies(spec, change.record) + change.needs_spare
+    change.record = bookies.with_new_bookies(seen, change.record, least)
+    change.actions += note_stranded(seen, spec)
+    change.refusals += unknown_members(seen, spec, record)
+    return change, least
