@@ -252,6 +252,16 @@ def test_a_silent_broker_is_not_taken_for_an_empty_one(seed):
 
 
 @seeds
+def test_a_shared_limit_is_found_and_its_end_noticed_beside_a_silent_broker(seed):
+    shared = surge(math.inf, 1.2 * LIMIT, 0, 10 * MINUTE)
+    rate = surge(2.1, 7, 10 * MINUTE)
+    outcome = run(seed, 20, rate, brokers=3, shared_limit=shared, is_silent=lambda broker, _: broker == 0)
+    held = outcome.at(9 * MINUTE)
+    assert held.reason == "NotHelping"
+    assert outcome.last.count > held.count
+
+
+@seeds
 def test_scheduled_brokers_carry_load_by_the_time_given(seed):
     peak = Schedule(cron="0 2 * * *", time_zone="Europe/Berlin", duration="30m", min=6)
     outcome = run(seed, 130, surge(0.5, 4.2, HOUR, 1.5 * HOUR), policy={"schedules": [peak]})

@@ -141,6 +141,10 @@ class Trial:
     output_before: float
     work_before: float
     by_backlog: bool
+    silent_before: frozenset[str]
+    """Brokers that the figures above leave out."""
+    postponed_at: datetime | None = None
+    """When it was first due to be judged, but another broker had fallen silent."""
 
 
 @dataclass(frozen=True)

@@ -63,10 +63,10 @@ class _Autoscaler:
             return fleet.count
         is_help_coming = has_cheaper_cure or fleet.starting or fleet.changing
         if trial and len(fleet.serving) > trial.count_before:
-            if is_help_coming or not seen.is_complete:
+            if is_help_coming or not seen.is_settled:
                 return fleet.count
             self.history = judge_trial(self.history, trial, seen)
-            if self.history.stuck_at:
+            if self.history.trial or self.history.stuck_at:
                 return fleet.count
         tight = self.needed(FULL, self.capacity.share(Traffic.total(self.strain.catch_up)))
         if tight <= fleet.count and is_help_coming:

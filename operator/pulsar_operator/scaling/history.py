@@ -13,6 +13,7 @@ LEAST_HELP = 0.25
 RECOVERED = 1.25
 CALM = timedelta(minutes=1)
 TOLERATED_GAP = timedelta(seconds=90)
+SILENCE_PATIENCE = timedelta(minutes=2)
 MOST_REGRETS = 3
 REGRET_KEPT = timedelta(hours=3)
 
@@ -28,11 +29,13 @@ def learn(history: History, seen: Situation) -> History:
         history = replace(history, capacity=None, capacity_time=None, trial=None, stuck_at=None)
     if seen.is_strained:
         history = replace(history, strained_at=now)
-    elif seen.is_complete and now - (history.strained_at or now) >= CALM:
+    elif seen.is_settled and now - (history.strained_at or now) >= CALM:
         history = replace(history, trial=None, stuck_at=None)
-        if history.capacity and (carried := seen.delivered.work / len(seen.brokers)) > history.capacity:
+        carried = seen.delivered.work / len(seen.brokers)
+        if seen.is_complete and history.capacity and carried > history.capacity:
             history = replace(history, capacity=carried, capacity_time=now)
-    is_comparable = strain.short and seen.is_complete
+    # A silent broker can only hide output, so a rise among the others is real.
+    is_comparable = strain.short and seen.is_settled
     if history.stuck_at and is_comparable and (strain.at_dispatch_limit or seen.output > RECOVERED * history.stuck_at):
         history = replace(history, stuck_at=None)
     if strain.ceiling and not history.stuck_at:
@@ -42,6 +45,12 @@ def learn(history: History, seen: Situation) -> History:
 
 def judge_trial(history: History, trial: Trial, seen: Situation) -> History:
     """Once the added brokers that found room carry their part, and the strain is still there."""
+    if not trial.silent_before.issuperset(seen.silent):
+        # The output has lost a part that it had before. After a while the trial ends without a verdict.
+        since = trial.postponed_at or seen.now
+        return replace(
+            history, trial=replace(trial, postponed_at=since) if seen.now - since < SILENCE_PATIENCE else None
+        )
     least = 1 + LEAST_HELP * (len(seen.fleet.serving) / trial.count_before - 1)
     # Producers that have sped up meanwhile can take all that was added, and leave dispatch where it was.
     has_helped = seen.output >= least * trial.output_before or seen.delivered.work >= least * trial.work_before
@@ -67,5 +76,7 @@ def note_scale_out(history: History, seen: Situation) -> History:
     if history.scaled_in_at and seen.now - history.scaled_in_at < 3 * _patience(history, seen):
         regrets = min(history.regrets + 1, MOST_REGRETS)
         history = replace(history, regrets=regrets, regretted_at=seen.now, scaled_in_at=None)
-    trial = Trial(len(seen.fleet.serving), seen.output, seen.delivered.work, seen.strain.by_backlog)
+    trial = Trial(
+        len(seen.fleet.serving), seen.output, seen.delivered.work, seen.strain.by_backlog, frozenset(seen.silent)
+    )
     return replace(history, trial=history.trial or trial)

@@ -29,7 +29,8 @@ class Situation:
         self.policy, self.fleet, self.load, self.now = policy, fleet, load, now
         self.brokers = list(load.brokers.values())
         self.silent = sorted(fleet.serving - load.brokers.keys())
-        self.is_complete = bool(self.brokers) and not self.silent and all(each.settled for each in self.brokers)
+        self.is_settled = bool(self.brokers) and all(each.settled for each in self.brokers)
+        self.is_complete = self.is_settled and not self.silent
         self.strain = find_strain(load, fleet.limits, policy.backlog_seconds, fleet.storage_trouble)
         self.demand = Traffic.total([broker.demand for broker in self.brokers])
         self.delivered = Traffic.total([broker.delivered for broker in self.brokers])
