@@ -9,6 +9,7 @@ from prometheus_client import REGISTRY
 
 from pulsar_operator.api import znodes
 from pulsar_operator.api.names import PAUSED_ANNOTATION
+from pulsar_operator.plan.roll import Roll
 from tests.unit.world import World, settled
 
 CEILING = 1000
@@ -62,6 +63,65 @@ async def test_a_surge_adds_brokers_in_one_step_and_they_take_the_load():
     assert len(world.brokers.moves) == 12
     assert backlog(await world.run(120, every=10)) < 3200
     assert world.holding() == {"Ready"}
+
+
+@pytest.mark.parametrize("silent_from_the_start", [True, False])
+async def test_a_silent_broker_does_not_block_a_second_scale_out(silent_from_the_start):
+    world = await running(max=12)
+    silent = min(world.broker_names())
+    if silent_from_the_start:
+        world.brokers.silent.add(silent)
+    offer(world, 3200)
+    await world.until(lambda: len(world.broker_names()) > 2, every=5)
+    first = len((await world.settle()).broker_names())
+    world.brokers.silent.add(silent)
+    await surge(world, 7200, seconds=60)
+    assert (len(world.broker_names()) > first) == silent_from_the_start
+    await world.run(120, every=10)
+    assert len(world.broker_names()) > first
+
+
+async def test_the_autoscaler_works_on_the_old_revision_while_a_roll_is_held(monkeypatch):
+    world = await running(scaleInAfter="30s")
+    [old] = (deployment["metadata"]["name"] for deployment in world.kube.all("Deployment", "broker"))
+    monkeypatch.setattr("pulsar_operator.plan.cluster.roll_storage", lambda *_: Roll(holds_others=True))
+    await world.declare({"brokers": spec(scaleInAfter="30s")["brokers"] | {"jvmOptions": ["-Da=1"]}}).settle()
+    await surge(world, seconds=60)
+    assert world.brokers.spread() == [6, 6, 6, 6]
+    assert {pod["owner"] for pod in world.kube.all("Pod", "broker")} == {old}
+    offer(world, 720)
+    await (await world.run(240, every=10)).settle()
+    assert (world.brokers.spread(), world.brokers.stopped_loaded) == ([12, 12], [])
+    assert {pod["owner"] for pod in world.kube.all("Pod", "broker")} == {old}
+
+
+@pytest.mark.parametrize("replaced", [0, 1])
+async def test_bundles_are_rebalanced_while_a_roll_is_held(monkeypatch, replaced):
+    world = await running()
+    old = world.broker_names()
+    world.declare({"brokers": spec()["brokers"] | {"jvmOptions": ["-Da=1"]}})
+    await world.until(lambda: len(old - world.broker_names()) == replaced)
+    monkeypatch.setattr("pulsar_operator.plan.cluster.roll_storage", lambda *_: Roll(holds_others=True))
+    await (await world.run(150, every=15)).settle()
+    before = world.broker_names()
+    for bundle in world.brokers.bundles:
+        bundle.topics[min(bundle.topics)].rate = 100 if bundle.owner == min(before & old) else 10
+    await world.run(120)
+    assert "MovingBundles" in world.events()
+    assert (world.broker_names(), backlog(world)) == (before, pytest.approx(0, abs=50))
+
+
+async def test_a_bundle_is_split_within_seconds_for_an_added_broker_that_got_none():
+    world = await running()
+    world.brokers.load(bundles=2, topics=8, rate=30)
+    await world.declare(spec(min=3)).settle()
+    assert world.brokers.spread() == [0, 1, 1]
+    offer(world, 2400)
+    await world.until(lambda: world.status["autoscale"]["reason"] != "Steady", every=5)
+    await world.run(15)
+    assert min(world.brokers.spread()) > 0
+    assert backlog(world) < 30 * 2400
+    assert len(world.broker_names()) == 3
 
 
 async def test_no_more_than_max_are_added():

@@ -9,6 +9,8 @@ from pulsar_operator.api import znodes
 from pulsar_operator.api.actions import Move
 from pulsar_operator.api.names import JOINED_ANNOTATION, LEAVING_ANNOTATION, PAUSED_ANNOTATION
 from pulsar_operator.kube.client import ApiError
+from pulsar_operator.plan import handover
+from pulsar_operator.plan.roll import Roll
 from tests.unit.world import World, settled
 
 EDITED = {"brokers": {"config": {"a": 1}}}
@@ -251,6 +253,27 @@ async def test_an_operator_that_restarts_goes_on_emptying(busy):
     assert_at_rest(await busy.settle(), [6, 6])
 
 
+@pytest.mark.parametrize("restarts", [True, False], ids=["operator down", "API server down"])
+async def test_an_outage_does_not_count_as_time_spent_emptying(busy, restarts):
+    await begin_emptying(busy)
+    busy.advance(3600)
+    if restarts:
+        busy.restart_operator()
+    assert_at_rest(await busy.settle(), [6, 6])
+
+
+async def test_a_broker_whose_bundles_keep_coming_back_is_stopped_after_ten_minutes(busy, monkeypatch):
+    async def undone(move, ips):
+        return True
+
+    monkeypatch.setattr(busy.brokers, "move", undone)
+    await begin_emptying(busy)
+    await busy.run(handover.EMPTYING_PATIENCE_SECONDS - 30, every=30)
+    assert len(busy.broker_names()) == 3
+    await busy.run(60, every=30)
+    assert len(busy.broker_names()) == 2
+
+
 async def test_one_missed_reading_is_not_silence(busy):
     await begin_emptying(busy)
     busy.advance(60)
@@ -322,6 +345,103 @@ async def test_a_revision_that_kubernetes_rejects_holds_nothing_back(busy):
     busy.kube.webhook = reject_deployments
     await busy.declare(EDITED).settle()
     assert (busy.condition("Stalled")["reason"], busy.brokers.settings) == ("Rejected", {})
+
+
+def revisions(world):
+    return Counter(world.kube.objects["Pod", name]["owner"] for name in world.broker_names())
+
+
+def edited(replicas):
+    return brokers(replicas=replicas, config={"a": 1})
+
+
+def hold(monkeypatch):
+    monkeypatch.setattr("pulsar_operator.plan.cluster.roll_storage", lambda *_: Roll(holds_others=True))
+
+
+async def roll_until(world, replaced):
+    """Returns the old Deployment's name."""
+    [old] = revisions(world)
+    await world.declare(EDITED).until(lambda: revisions(world)[old] == 3 - replaced)
+    return old
+
+
+async def test_brokers_come_and_go_while_kubernetes_rejects_the_new_deployment(busy):
+    [old] = revisions(busy)
+
+    def reject_others(obj):
+        if obj["kind"] == "Deployment" and obj["metadata"]["name"] != old:
+            raise ApiError(422, "invalid")
+        return obj
+
+    busy.kube.webhook = reject_others
+    await busy.declare(EDITED).settle()
+    reasons = watch(busy, lambda: busy.condition("Stalled")["reason"])
+    assert (await busy.declare(edited(6)).settle()).brokers.spread() == [2] * 6
+    assert (await busy.declare(edited(4)).settle()).brokers.spread() == [3] * 4
+    assert set(reasons) == {"Rejected"}
+    busy.kube.webhook = lambda obj: obj
+    assert_at_rest(await busy.settle(), [3] * 4)
+    assert old not in revisions(busy)
+
+
+@pytest.mark.parametrize("replaced", [0, 1])
+async def test_brokers_are_added_while_kubernetes_refuses_the_new_pods(busy, monkeypatch, replaced):
+    old, sync = await roll_until(busy, replaced), busy._sync_deployment
+
+    def refuse_new_pods(deployment):
+        name = deployment["metadata"]["name"]
+        if name == old or "broker" not in name or deployment["spec"]["replicas"] <= revisions(busy)[name]:
+            sync(deployment)
+        elif not deployment["status"].get("conditions"):
+            refusal = {"type": "ReplicaFailure", "message": "denied by a policy"}
+            busy.kube.put(deployment | {"status": {"conditions": [refusal]}})
+
+    monkeypatch.setattr(busy, "_sync_deployment", refuse_new_pods)
+    await busy.declare(edited(6)).settle()
+    assert (busy.brokers.spread(), revisions(busy)[old]) == ([2] * 6, 6 - replaced)
+    monkeypatch.undo()
+    present = watch(busy, lambda: len(busy.broker_names()))
+    assert_at_rest(await busy.settle(), [2] * 6)
+    assert (revisions(busy)[old], max(present)) == (0, 7)
+
+
+@pytest.mark.parametrize("replaced", [0, 1])
+async def test_brokers_come_and_go_on_the_old_revision_while_a_roll_is_held(busy, monkeypatch, replaced):
+    old = await roll_until(busy, replaced)
+    hold(monkeypatch)
+    await busy.settle()
+    busy.advance(3 * 24 * 3600)
+    for count in (6, 4):
+        await busy.declare(edited(count)).settle()
+        assert (busy.brokers.spread(), revisions(busy)[old]) == ([12 // count] * count, count - replaced)
+        assert busy.brokers.settings == {}
+    monkeypatch.undo()
+    assert_at_rest(await busy.settle(), [3] * 4)
+    assert old not in revisions(busy)
+
+
+async def test_to_no_broker_and_back_while_a_roll_is_held(busy, monkeypatch):
+    [old] = revisions(busy)
+    hold(monkeypatch)
+    assert revisions(await busy.declare(edited(0)).settle()) == {}
+    assert revisions(await busy.declare(edited(3)).settle()) == {old: 3}
+
+
+async def test_brokers_without_room_stay_pending_while_a_roll_is_held(busy, monkeypatch):
+    await roll_until(busy, 1)
+    hold(monkeypatch)
+    busy.room_on_nodes = 4
+    await busy.declare(edited(6)).settle()
+    assert (busy.brokers.spread(), len(busy.broker_names())) == ([3] * 4, 6)
+
+
+async def test_a_held_revert_adds_brokers_of_the_revision_that_works(busy, monkeypatch):
+    [good] = revisions(busy)
+    await busy.declare(brokers(jvmOptions=["-Xmute"])).settle()
+    hold(monkeypatch)
+    await busy.declare(brokers(replicas=6)).settle()
+    assert (revisions(busy), busy.brokers.spread()) == ({good: 6}, [2] * 6)
 
 
 async def test_a_crash_after_any_write_of_a_roll_loses_nothing():

@@ -39,11 +39,15 @@ def is_proven(seen: Observation, pod: Pod) -> bool:
     return pod.ready and (has_joined(pod) or bool(verdict and verdict.passed))
 
 
-def leaving_since(pod: Pod) -> datetime | None:
+def annotated_time(pod: Pod, key: str) -> datetime | None:
     try:
-        return datetime.fromisoformat(pod.annotation(LEAVING_ANNOTATION) or "").astimezone()
+        return datetime.fromisoformat(pod.annotation(key) or "").astimezone()
     except ValueError:
         return None
+
+
+def leaving_since(pod: Pod) -> datetime | None:
+    return annotated_time(pod, LEAVING_ANNOTATION)
 
 
 def serving_brokers(seen: Observation) -> list[Pod]:
@@ -69,7 +73,7 @@ def refusal_of(deployment: Object) -> Object | None:
 def may_be_changing(seen: Observation) -> bool:
     """Whether bundles may have to be handed over."""
     pods = live_brokers(seen)
-    newcomers = (pod.ready and not has_joined(pod) and is_proven(seen, pod) for pod in pods)
+    newcomers = (not has_joined(pod) and is_proven(seen, pod) for pod in pods)
     return any(map(leaving_since, pods)) or any(newcomers)
 
 

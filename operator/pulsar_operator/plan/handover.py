@@ -2,12 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from datetime import datetime
 
 from pulsar_operator.api.actions import Action, Announce, Patch, Relocate
-from pulsar_operator.api.names import JOINED_ANNOTATION, LEAVING_ANNOTATION
+from pulsar_operator.api.names import GROUP, JOINED_ANNOTATION, LEAVING_ANNOTATION
 from pulsar_operator.api.observation import Observation
 from pulsar_operator.api.pods import Pod
 from pulsar_operator.plan.broker_pods import (
+    annotated_time,
     has_joined,
     is_proven,
     leaving_since,
@@ -19,6 +21,10 @@ from pulsar_operator.scaling.capacity import Capacity
 from pulsar_operator.scaling.placement import Placement
 
 DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
+ATTENDED_ANNOTATION = f"{GROUP}/attended"
+# A leaving broker is stamped this often, so that a much older stamp shows that the operator was away.
+STAMP_SECONDS = 60
+OUTAGE_SECONDS = 180
 # Past these it is stopped as it is. Nothing is lost by that: on SIGTERM a broker unloads its bundles itself.
 EMPTYING_PATIENCE_SECONDS = 600
 SILENCE_PATIENCE_SECONDS = 20
@@ -36,7 +42,7 @@ def mark_joined(pod: Pod) -> Action:
 
 def recall(pod: Pod) -> Action:
     """It is to stay after all, so it joins anew."""
-    return _annotate(pod, dict.fromkeys((LEAVING_ANNOTATION, DELETION_COST, JOINED_ANNOTATION)))
+    return _annotate(pod, dict.fromkeys((LEAVING_ANNOTATION, ATTENDED_ANNOTATION, DELETION_COST, JOINED_ANNOTATION)))
 
 
 def in_order_of_leaving(seen: Observation, pods: list[Pod]) -> list[Pod]:
@@ -59,24 +65,34 @@ def in_order_of_leaving(seen: Observation, pods: list[Pod]) -> list[Pod]:
     return order
 
 
-def empty(seen: Observation, pod: Pod, staying: list[Pod], capacity: Capacity, why: str) -> Roll | None:
-    """None once it may be stopped."""
-    progress, since, load = f"emptying {pod.name}", leaving_since(pod), seen.load
-    reconciling = seen.status.condition("Reconciling")
-    # The time of a pause was not spent on emptying.
-    if not since or (reconciling and reconciling.reason == "Paused"):
-        marks: dict[str, str | None] = {LEAVING_ANNOTATION: seen.now.isoformat(), DELETION_COST: "-1"}
-        return Roll([_annotate(pod, marks), Announce("EmptyingBroker", f"Emptying {pod.name}, {why}")], progress)
-    waited = (seen.now - since).total_seconds()
+def _emptying_steps(
+    seen: Observation, pod: Pod, staying: list[Pod], capacity: Capacity, since: datetime
+) -> list[Action] | None:
+    waited, load = (seen.now - since).total_seconds(), seen.load
     if not staying or waited > EMPTYING_PATIENCE_SECONDS:
         return None
     if seen.relocating or not load or load.time < since:
-        return Roll([], progress)
+        return []
     names = {other.name for other in staying}
     if pod.name not in load.brokers or names.isdisjoint(load.brokers):
-        return None if waited > SILENCE_PATIENCE_SECONDS else Roll([], progress)
+        return None if waited > SILENCE_PATIENCE_SECONDS else []
     moves = Placement(load, capacity, names).empty(pod.name)
-    return Roll([Relocate(moves)], progress) if moves else None
+    return [Relocate(moves)] if moves else None
+
+
+def empty(seen: Observation, pod: Pod, staying: list[Pod], capacity: Capacity, why: str) -> Roll | None:
+    """None once it may be stopped."""
+    progress, since = f"emptying {pod.name}", leaving_since(pod)
+    stamp: dict[str, str | None] = {ATTENDED_ANNOTATION: seen.now.isoformat()}
+    unattended = (seen.now - (annotated_time(pod, ATTENDED_ANNOTATION) or since or seen.now)).total_seconds()
+    reconciling = seen.status.condition("Reconciling")
+    # The time of an outage or a pause was not spent on emptying.
+    if not since or unattended > OUTAGE_SECONDS or (reconciling and reconciling.reason == "Paused"):
+        marks = stamp | {LEAVING_ANNOTATION: seen.now.isoformat(), DELETION_COST: "-1"}
+        return Roll([_annotate(pod, marks), Announce("EmptyingBroker", f"Emptying {pod.name}, {why}")], progress)
+    if (steps := _emptying_steps(seen, pod, staying, capacity, since)) is None:
+        return None
+    return Roll([_annotate(pod, stamp), *steps] if unattended >= STAMP_SECONDS else steps, progress)
 
 
 def mark_loaded(seen: Observation) -> Iterator[Action]:
