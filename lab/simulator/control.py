@@ -10,8 +10,8 @@ from lab.simulator.pulsar import SUBSCRIPTION, Broker, Pulsar
 from lab.simulator.scenario import Scenario
 from pulsar_operator.api.actions import Move, Split
 from pulsar_operator.api.load import History, Load
-from pulsar_operator.api.stats import BookieSample, SubscriptionDetails
-from pulsar_operator.scaling.bookies import trouble
+from pulsar_operator.api.stats import SubscriptionDetails
+from pulsar_operator.scaling.bookies import BookieCheck
 from pulsar_operator.scaling.capacity import Capacity
 from pulsar_operator.scaling.decision import Decision, Fleet, decide
 from pulsar_operator.scaling.diagnosis import probe_result
@@ -40,7 +40,7 @@ class _Operator:
         self.count, self.history, self.load = scenario.brokers, History(), Load(scenario.start, {})
         self.numbers = itertools.count(scenario.brokers)
         self.probes: Probes = {}
-        self.bookie: BookieSample | None = None
+        self.bookies = BookieCheck()
 
     @property
     def now(self) -> datetime:
@@ -72,11 +72,12 @@ class _Operator:
             topics = topics_to_probe(broker)
             for lag in (lag for lag in broker.lags if lag.topic in topics):
                 self.probes[lag.topic, SUBSCRIPTION] = probe_result(_details(lag.messages), lag.probe, self.now)
-        before, self.bookie = self.bookie, self.pulsar.bookie_sample() if needs_a_closer_look(self.load) else None
-        if before and self.bookie:
-            found = trouble(before, self.bookie)
-            self.load = replace(self.load, slow_bookies={"bookie-0": found} if found else {})
-        return bool(self.bookie)
+        if is_suspect := needs_a_closer_look(self.load):
+            self.bookies.note({"bookie-0": self.pulsar.bookie_sample()}, self.now)
+            self.load = replace(self.load, slow_bookies=self.bookies.slow)
+        else:
+            self.bookies = BookieCheck()
+        return is_suspect
 
     def relocate(self, steps: Sequence[Move | Split]) -> None:
         for step in steps:
@@ -107,12 +108,11 @@ class _Operator:
             self.relocate(Placement(self.load, capacity, self.fleet.serving).empty(leaver.name))
 
     def fill(self, capacity: Capacity) -> None:
-        fleet = self.fleet
-        newcomers = [broker for broker in self.brokers if not broker.joined and broker.name in self.load.brokers]
-        moves = Placement(self.load, capacity, fleet.serving, fleet.starting).fill({each.name for each in newcomers})
+        fleet, newcomers = self.fleet, {broker.name for broker in self.brokers if not broker.joined}
+        moves, filled = Placement(self.load, capacity, fleet.serving, fleet.starting).welcome(newcomers)
         self.relocate(moves)
-        for broker in newcomers:
-            broker.joined = not moves
+        for name in filled:
+            self.pulsar.brokers[name].joined = True
 
     def act(self, decision: Decision) -> None:
         self.count, self.history = decision.count, decision.history

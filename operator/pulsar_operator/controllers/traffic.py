@@ -13,10 +13,10 @@ from pulsar_operator.admin.broker import BrokerError
 from pulsar_operator.admin.brokers import Brokers
 from pulsar_operator.admin.pulsar import Pulsar
 from pulsar_operator.api.actions import Move, Split
-from pulsar_operator.api.load import Load
-from pulsar_operator.api.stats import BookieSample, BrokerSample
+from pulsar_operator.api.load import BrokerLoad, Load
+from pulsar_operator.api.stats import BrokerSample
 from pulsar_operator.controllers.watchlist import Access, Watchlist
-from pulsar_operator.scaling.bookies import trouble
+from pulsar_operator.scaling.bookies import BookieCheck
 from pulsar_operator.scaling.diagnosis import probe_result
 from pulsar_operator.scaling.reading import Probes, Reader, topics_to_probe
 from pulsar_operator.scaling.strain import needs_a_closer_look
@@ -29,7 +29,6 @@ PARALLEL_READS = 8
 EAGER_SECONDS = 1
 EAGER_FOR = timedelta(seconds=30)
 STUCK = timedelta(minutes=1)
-BOOKIE_INTERVAL = timedelta(seconds=3)
 
 
 class TrafficWatch:
@@ -43,7 +42,7 @@ class TrafficWatch:
         self._session = AsyncExitStack()
         self._api: tuple[Access, Brokers] | None = None
         self._probes: Probes = {}
-        self._bookies: tuple[datetime, dict[str, BookieSample | None]] | None = None
+        self._bookies = BookieCheck()
         self._stuck: dict[str, datetime] = {}
         self._urgent_since: datetime | None = None
 
@@ -94,8 +93,7 @@ class TrafficWatch:
         await asyncio.gather(*map(sample, ips))
         return samples
 
-    async def _probe(self, api: Brokers, ip: str, name: str, load: Load) -> None:
-        broker = load.brokers[name]
+    async def _probe(self, api: Brokers, ip: str, broker: BrokerLoad) -> None:
         earlier = {(lag.topic, lag.subscription): lag.probe for lag in broker.lags}
         with suppress(BrokerError):
             for topic in topics_to_probe(broker):
@@ -103,15 +101,11 @@ class TrafficWatch:
                     names = topic, subscription
                     self._probes[names] = probe_result(details, earlier.get(names), self._clock())
 
-    async def _slow_bookies(self, ips: dict[str, str], earlier: dict[str, str] | None) -> dict[str, str] | None:
-        if self._bookies and self._clock() - self._bookies[0] < BOOKIE_INTERVAL:
-            return earlier
-        samples = dict(zip(ips, await asyncio.gather(*map(self._pulsar.bookie_sample, ips.values())), strict=True))
-        before, self._bookies = self._bookies, (self._clock(), samples)
-        if not before:
-            return None
-        known = samples.keys() & before[1].keys()
-        return {name: found for name in known if (found := trouble(before[1][name], samples[name]))}
+    async def _slow_bookies(self, ips: dict[str, str]) -> dict[str, str] | None:
+        if self._bookies.is_due(self._clock()):
+            samples = await asyncio.gather(*map(self._pulsar.bookie_sample, ips.values()))
+            self._bookies.note(dict(zip(ips, samples, strict=True)), self._clock())
+        return self._bookies.slow
 
     async def _read(self, api: Brokers, watchlist: Watchlist) -> Load:
         now, earlier = self._clock(), self.load
@@ -131,28 +125,27 @@ class TrafficWatch:
             return load
         before = {name: broker.refresh for name, broker in earlier.brokers.items()} if earlier else {}
         refreshed = [name for name, broker in load.brokers.items() if broker.refresh != before.get(name)]
-        await asyncio.gather(*(self._probe(api, watchlist.brokers[name], name, load) for name in refreshed))
-        if not needs_a_closer_look(load):
-            self._bookies = None
-            return load
-        return replace(
-            load, slow_bookies=await self._slow_bookies(watchlist.bookies, earlier.slow_bookies if earlier else None)
-        )
+        await asyncio.gather(*(self._probe(api, watchlist.brokers[name], load.brokers[name]) for name in refreshed))
+        return load
 
     async def step(self) -> float | None:
         """Returns the seconds until the next one, or None if there is nothing to watch."""
         if not (watchlist := self.watchlist):
             await self._session.aclose()
-            self._api, self._bookies = None, None
+            self._api, self._bookies = None, BookieCheck()
             return None
         api, relocates, earlier = await self._brokers(watchlist.access), self.relocating, self.load
         await asyncio.gather(*(self._take_steps(api, watchlist.brokers) for _ in range(PARALLEL_MOVES)))
         load = await self._read(api, watchlist)
+        if is_suspect := bool(watchlist.backlog_seconds) and needs_a_closer_look(load):
+            load = replace(load, slow_bookies=await self._slow_bookies(watchlist.bookies))
+        else:
+            self._bookies = BookieCheck()
         if not self.watchlist:
             return None
         # A pass may have asked for more steps during the reading.
         self.load, self.relocating = load, bool(self._steps) or (self.relocating and not relocates)
-        is_urgent = watchlist.changing or (bool(watchlist.backlog_seconds) and needs_a_closer_look(load))
+        is_urgent = watchlist.changing or is_suspect
         is_news = not earlier or relocates or (is_urgent and _outline(load) != _outline(earlier))
         if is_news or is_urgent != bool(self._urgent_since):
             self._wake()

@@ -28,8 +28,6 @@ OUTAGE_SECONDS = 180
 # Past these it is stopped as it is. Nothing is lost by that: on SIGTERM a broker unloads its bundles itself.
 EMPTYING_PATIENCE_SECONDS = 600
 SILENCE_PATIENCE_SECONDS = 20
-# Even a failed move disturbs clients, so a broker that takes no bundles is not offered every one.
-MOST_FAILED_MOVES = 4
 
 
 def _annotate(pod: Pod, annotations: dict[str, str | None]) -> Action:
@@ -109,13 +107,13 @@ def fill(seen: Observation, capacity: Capacity, doubted: list[Pod]) -> Roll:
     if not newcomers:
         return Roll()
     progress = f"handing bundles to {', '.join(pod.name for pod in newcomers[:3])}"
-    if seen.relocating:
+    if seen.relocating or not load:
         return Roll([], progress)
-    answering = [pod for pod in newcomers if load and pod.name in load.brokers]
-    if load and answering and len(load.stuck) < MOST_FAILED_MOVES:
-        starting = sum(pod not in doubted for pod in starting_brokers(seen))
-        placement = Placement(load, capacity, {pod.name for pod in serving}, starting)
-        if moves := placement.fill({pod.name for pod in answering}):
-            return Roll([Relocate(moves)], progress)
-    silent = [pod for pod in newcomers if load and pod.seconds_ready(seen.now) > 6 * SILENCE_PATIENCE_SECONDS]
-    return Roll([mark_joined(pod) for pod in answering or silent], progress)
+    starting = sum(pod not in doubted for pod in starting_brokers(seen))
+    placement = Placement(load, capacity, {pod.name for pod in serving}, starting)
+    moves, filled = placement.welcome({pod.name for pod in newcomers})
+    if moves:
+        return Roll([Relocate(moves)], progress)
+    silent = [pod for pod in newcomers if pod.seconds_ready(seen.now) > 6 * SILENCE_PATIENCE_SECONDS]
+    joining = [pod for pod in newcomers if pod.name in filled] or silent
+    return Roll([mark_joined(pod) for pod in joining], progress)

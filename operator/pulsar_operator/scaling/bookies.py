@@ -1,8 +1,11 @@
 """Whether a bookie is what brokers are waiting for."""
 
+from datetime import datetime, timedelta
+
 from pulsar_operator.api.stats import BookieSample, Requests
 
 SLOW_MILLISECONDS = 100
+SAMPLE_INTERVAL = timedelta(seconds=3)
 
 
 def _slowness(kind: str, before: Requests, after: Requests) -> str | None:
@@ -21,3 +24,22 @@ def trouble(before: BookieSample | None, after: BookieSample | None) -> str | No
     if before.pushes_back and after.pushes_back:
         return "has stopped reading from brokers"
     return _slowness("write", before.adds, after.adds) or _slowness("read", before.reads, after.reads)
+
+
+class BookieCheck:
+    """Compares each round of samples with the one before."""
+
+    def __init__(self) -> None:
+        self.slow: dict[str, str] | None = None
+        """What is wrong with each bookie. None until the second round."""
+        self._time: datetime | None = None
+        self._samples: dict[str, BookieSample | None] = {}
+
+    def is_due(self, now: datetime) -> bool:
+        return not self._time or now - self._time >= SAMPLE_INTERVAL
+
+    def note(self, samples: dict[str, BookieSample | None], now: datetime) -> None:
+        if self._time:
+            known = samples.keys() & self._samples.keys()
+            self.slow = {name: found for name in known if (found := trouble(self._samples[name], samples[name]))}
+        self._time, self._samples = now, samples

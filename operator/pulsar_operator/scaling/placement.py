@@ -5,12 +5,15 @@ import zlib
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import cached_property
 
 from pulsar_operator.api.actions import Move, Split
 from pulsar_operator.api.load import Bundle, Load
 from pulsar_operator.scaling.capacity import FULL, TARGET, Capacity
 
 MOVES_AT_ONCE = 32
+# Even a failed move disturbs clients, so a broker that takes no bundles is not offered every one.
+MOST_FAILED_MOVES = 4
 REST = timedelta(minutes=2)
 # In shares of the mean load: a gap worth closing, what a move must take off the fuller broker, a bundle worth moving.
 TOLERANCE = 0.1
@@ -41,13 +44,20 @@ class Placement:
     starting: int = 0
     """Their part is kept for them, so that no bundle moves twice."""
 
-    def _totals(self) -> dict[str, float]:
-        known = {name: broker for name, broker in sorted(self.load.brokers.items()) if name in self.serving}
-        return {name: sum(map(self.capacity.weight, broker.bundles.values())) for name, broker in known.items()}
+    @cached_property
+    def _weighed(self) -> dict[str, list[tuple[float, Bundle]]]:
+        return {
+            name: [(self.capacity.weight(bundle), bundle) for bundle in broker.bundles.values()]
+            for name, broker in sorted(self.load.brokers.items())
+        }
 
-    def _movable(self, broker: str) -> list[Bundle]:
-        bundles = (bundle for name, bundle in self.load.brokers[broker].bundles.items() if name not in self.load.stuck)
-        return sorted(bundles, key=self.capacity.weight, reverse=True)
+    def _totals(self) -> dict[str, float]:
+        return {name: sum(weight for weight, _ in own) for name, own in self._weighed.items() if name in self.serving}
+
+    def _movable(self, broker: str) -> list[tuple[float, Bundle]]:
+        """The heaviest first."""
+        free = (pair for pair in self._weighed[broker] if pair[1].name not in self.load.stuck)
+        return sorted(free, key=lambda pair: pair[0], reverse=True)
 
     def _even_out(
         self, sources: Collection[str], destinations: Collection[str], may_move: Callable[[Bundle], bool]
@@ -57,7 +67,7 @@ class Placement:
         totals = self._totals() | coming
         takers = [name for name in totals if name in destinations or name in coming]
         givers = {
-            name: [(self.capacity.weight(bundle), bundle) for bundle in self._movable(name) if may_move(bundle)]
+            name: [(weight, bundle) for weight, bundle in self._movable(name) if may_move(bundle)]
             for name in totals
             if name in sources
         }
@@ -78,15 +88,15 @@ class Placement:
                 moves.append(Move(bundle.name, bundle.sample_topic, source, destination))
         return moves, totals
 
-    def _first_split(self, broker: str, above: float = 0) -> list[Split]:
-        large = (bundle for bundle in self._movable(broker) if self.capacity.weight(bundle) > above)
+    def _first_split(self, broker: str, above: float) -> list[Split]:
+        large = (bundle for weight, bundle in self._movable(broker) if weight > above)
         return list(itertools.islice(filter(None, (_split(bundle, broker, self.capacity) for bundle in large)), 1))
 
     def empty(self, broker: str) -> list[Move]:
         totals, moves = self._totals(), []
-        for bundle in self._movable(broker)[:MOVES_AT_ONCE] if totals else []:
+        for weight, bundle in self._movable(broker)[:MOVES_AT_ONCE] if totals else []:
             destination = min(totals, key=totals.__getitem__)
-            totals[destination] += self.capacity.weight(bundle)
+            totals[destination] += weight
             moves.append(Move(bundle.name, bundle.sample_topic, broker, destination))
         # The lightest goes first, because it may have to warm its destination up.
         return moves[::-1]
@@ -95,6 +105,12 @@ class Placement:
         others = [name for name in self.serving if name not in newcomers]
         moves, _ = self._even_out(others, newcomers, lambda _: True)
         return moves
+
+    def welcome(self, newcomers: Collection[str]) -> tuple[list[Move], set[str]]:
+        """The next moves to the newcomers that answer. Once there are none, those newcomers have joined."""
+        answering = self.load.brokers.keys() & newcomers
+        moves = self.fill(answering) if answering and len(self.load.stuck) < MOST_FAILED_MOVES else []
+        return moves, set() if moves else answering
 
     def relieve(self, strained: Collection[str]) -> list[Move] | list[Split]:
         """Split what no broker could carry, else move, else split what is too coarse to move."""

@@ -51,8 +51,27 @@ def _moved(bundle: Bundle, now: datetime) -> Bundle:
     return replace(bundle, moved_at=now, lags=lags)
 
 
-def _work_behind(cpu: float | None, work: float, earlier: BrokerLoad | None) -> tuple[float, tuple[float, ...]]:
-    """`cpu_work` and `work_since` after a refresh. A new CPU figure marks the end of a minute."""
+def _recent_memory(sample: BrokerSample, earlier: BrokerLoad | None, is_fresh: bool) -> tuple[float, ...]:
+    if sample.direct_memory is None:
+        return ()
+    memory = earlier.recent_memory if earlier else ()
+    return (*memory, sample.direct_memory)[-MEMORY_SAMPLES:] if is_fresh else memory
+
+
+def _pressure(memory: tuple[float, ...], lasting_cpu: float | None, work: float, cpu_work: float) -> float | None:
+    pressures = [min(memory)] if len(memory) == MEMORY_SAMPLES else []
+    if lasting_cpu is not None:
+        # The figure outlasts a burst or a drained backlog by up to two minutes.
+        pressures.append(lasting_cpu * work / cpu_work if work < cpu_work else lasting_cpu)
+    return max(pressures, default=None)
+
+
+def _work_behind(
+    cpu: float | None, work: float, earlier: BrokerLoad | None, is_fresh: bool
+) -> tuple[float, tuple[float, ...]]:
+    """`cpu_work` and `work_since`. A new CPU figure marks the end of a minute."""
+    if earlier and earlier.cpu == cpu and not is_fresh:
+        return earlier.cpu_work, earlier.work_since
     since = (*(earlier.work_since if earlier else ()), work)
     if earlier and earlier.cpu == cpu and len(since) < WORK_SAMPLES:
         return earlier.cpu_work, since
@@ -104,10 +123,12 @@ class Reader:
         demand = Traffic.total(list(busy.values()))
         return Bundle(name, len(topics), next(iter(topics)), busy, demand, Traffic.total(delivered), lags, moved_at)
 
-    def _broker(self, sample: BrokerSample, earlier: BrokerLoad | None, known: dict[str, Bundle]) -> BrokerLoad:
+    def _bundles(
+        self, sample: BrokerSample, earlier: BrokerLoad | None, known: dict[str, Bundle], is_fresh: bool
+    ) -> tuple[dict[str, Bundle], datetime | None]:
+        """A broker's bundles, and when it last gained or lost one."""
         had = earlier.bundles if earlier else {}
         lags = {(lag.topic, lag.subscription): lag for lag in earlier.lags} if earlier else {}
-        is_fresh = not earlier or earlier.refresh != sample.refresh
         by_bundle, bundles = _by_owned_bundle(sample), {}
         for name in sorted(sample.owned):
             before = had.get(name) or (_moved(known[name], self.now) if name in known else None)
@@ -119,25 +140,18 @@ class Reader:
         gone = (had.keys() if earlier else {name for name, topics in sample.topics.items() if topics}) - sample.owned
         has_lost = any(not _parts(name, sample.owned) for name in gone)
         has_gained = any(name in known and name not in had for name in bundles)
-        changed_at = self.now if has_lost or has_gained else earlier.changed_at if earlier else None
+        return bundles, self.now if has_lost or has_gained else earlier.changed_at if earlier else None
 
-        memory = earlier.recent_memory if earlier else ()
-        if sample.direct_memory is None:
-            memory = ()
-        elif is_fresh:
-            memory = (*memory, sample.direct_memory)[-MEMORY_SAMPLES:]
-        cpu_lasts = sample.uptime >= WARM_SECONDS and not (changed_at and self.now - changed_at < CPU_SETTLED)
-        pressures = [min(memory)] if len(memory) == MEMORY_SAMPLES else []
-        cpu = sample.cpu if sample.uptime >= CPU_KNOWN_SECONDS else None
+    def _broker(self, sample: BrokerSample, earlier: BrokerLoad | None, known: dict[str, Bundle]) -> BrokerLoad:
+        is_fresh = not earlier or earlier.refresh != sample.refresh
+        bundles, changed_at = self._bundles(sample, earlier, known, is_fresh)
         work = sum(bundle.delivered.work for bundle in bundles.values())
-        if earlier and not is_fresh and cpu == earlier.cpu:
-            cpu_work, work_since = earlier.cpu_work, earlier.work_since
-        else:
-            cpu_work, work_since = _work_behind(cpu, work, earlier)
-        if cpu_lasts and cpu is not None:
-            # The figure outlasts a burst or a drained backlog by up to two minutes.
-            pressures.append(cpu * work / cpu_work if work < cpu_work else cpu)
-        settled, pressure = not self._is_recent(changed_at), max(pressures, default=None)
+        memory = _recent_memory(sample, earlier, is_fresh)
+        cpu = sample.cpu if sample.uptime >= CPU_KNOWN_SECONDS else None
+        cpu_work, work_since = _work_behind(cpu, work, earlier, is_fresh)
+        cpu_lasts = sample.uptime >= WARM_SECONDS and not (changed_at and self.now - changed_at < CPU_SETTLED)
+        pressure = _pressure(memory, cpu if cpu_lasts else None, work, cpu_work)
+        settled = not self._is_recent(changed_at)
         recent = earlier.recent_work if earlier and settled else ()
         recent = (*recent, work)[-CEILING_SAMPLES:] if is_fresh and settled else recent
         return BrokerLoad(
