@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from benchmarks import day as benchmark
 from lab.simulator import Scenario, predict_surge, simulate, topic_names, two_peaks
 from lab.simulator.scenario import DAY, HOUR
 from pulsar_operator.api.autoscale import Autoscale, Schedule
@@ -60,6 +61,13 @@ def test_the_count_follows_a_day_with_two_peaks(seed, ceiling):
     assert turns(day.counts) == 3
     assert day.seconds_behind(30) <= MINUTE
     assert day.moves < 6 * TOPICS
+
+
+def test_a_cpu_bound_day_costs_at_most_a_quarter_more_than_with_foresight():
+    scenario = benchmark.day(7, *benchmark.CEILINGS["CPU"])
+    outcome = simulate(scenario)
+    assert outcome.broker_hours <= 1.25 * sum(benchmark.foreseen_counts(scenario)) / HOUR
+    assert (turns(outcome.counts), outcome.seconds_behind(30)) == (3, 0)
 
 
 @seeds

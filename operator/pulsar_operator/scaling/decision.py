@@ -18,7 +18,7 @@ from pulsar_operator.scaling.situation import Fleet, Situation
 __all__ = ["Decision", "Fleet", "decide"]
 
 MOST_GROWTH = 4
-CPU_TARGET = 0.7
+CPU_TARGET = 0.75
 # The CPU figures show a scale-in only after this long.
 SCALE_IN_PAUSE = timedelta(seconds=130)
 

@@ -8,6 +8,8 @@ from pulsar_operator.scaling.capacity import Capacity
 from pulsar_operator.scaling.diagnosis import REFRESHES_KEPT
 
 HIGH_PRESSURE = 0.85
+# What counts as a broker's whole capacity. It is planned for TARGET of that, which stays well under HIGH_PRESSURE.
+FULL_PRESSURE = 0.9
 # A broker that is flat out holds up more than a corner of its traffic.
 LEAST_PART = 0.2
 AT_LIMIT = 0.8
@@ -92,7 +94,7 @@ def _add_broker(strain: Strain, name: str, broker: BrokerLoad, limits: Capacity,
     best = max((delivered.work, *broker.recent_work))
     if at_limit:
         strain.limited.add(name)
-    ceilings = [delivered.work * HIGH_PRESSURE / (broker.pressure or 1)] if is_pressed(broker) else []
+    ceilings = [delivered.work * FULL_PRESSURE / (broker.pressure or 1)] if is_pressed(broker) else []
     is_short, lags = bool(ceilings), []
     if _is_flat_out(broker, at_limit):
         capacity = limits if at_limit else replace(limits, work=best)
