@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from benchmarks import day as benchmark
 from lab.simulator import Scenario, predict_surge, simulate, topic_names, two_peaks
 from lab.simulator.scenario import DAY, HOUR
 from pulsar_operator.api.autoscale import Autoscale, Schedule
@@ -60,6 +61,13 @@ def test_the_count_follows_a_day_with_two_peaks(seed, ceiling):
     assert turns(day.counts) == 3
     assert day.seconds_behind(30) <= MINUTE
     assert day.moves < 6 * TOPICS
+
+
+def test_a_cpu_bound_day_costs_at_most_a_quarter_more_than_with_foresight():
+    scenario = benchmark.day(7, *benchmark.CEILINGS["CPU"])
+    outcome = simulate(scenario)
+    assert outcome.broker_hours <= 1.25 * sum(benchmark.foreseen_counts(scenario)) / HOUR
+    assert (turns(outcome.counts), outcome.seconds_behind(30)) == (3, 0)
 
 
 @seeds
@@ -249,6 +257,16 @@ def test_a_silent_broker_is_not_taken_for_an_empty_one(seed):
     outcome = run(seed, 8, surge(1, 4.2), brokers=3, noise=0, is_silent=lambda broker, _: broker == 0)
     heard = sum(outcome.last.arrivals[1:]) / LIMIT
     assert outcome.last.count == math.ceil(heard / TARGET) + 1
+
+
+@seeds
+def test_a_shared_limit_is_found_and_its_end_noticed_beside_a_silent_broker(seed):
+    shared = surge(math.inf, 1.2 * LIMIT, 0, 10 * MINUTE)
+    rate = surge(2.1, 7, 10 * MINUTE)
+    outcome = run(seed, 20, rate, brokers=3, shared_limit=shared, is_silent=lambda broker, _: broker == 0)
+    held = outcome.at(9 * MINUTE)
+    assert held.reason == "NotHelping"
+    assert outcome.last.count > held.count
 
 
 @seeds
