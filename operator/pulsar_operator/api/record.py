@@ -62,6 +62,10 @@ class Record(Model):
     """The autoscaler's count, in mode Auto."""
     overridden: dict[str, str] | None = None
     """Dynamic broker settings that the operator has set, each with the user's value; empty if there was none."""
+    written: dict[str, tuple[str, ...]] | None = None
+    """For each of those, the operator's values that may be in ZooKeeper. Any other was set by hand."""
+    declared: dict[str, str] | None = None
+    """The dynamic settings of the latest spec that was accepted."""
 
     @classmethod
     def read(cls, config_map: Object) -> Self:
