@@ -1,4 +1,4 @@
-"""What the operator holds back in Pulsar's load manager, so that it does not undo a move."""
+"""What the operator holds back in Pulsar's load manager, and the dynamic settings that lie beneath those holds."""
 
 import re
 from collections.abc import Iterator
@@ -27,22 +27,39 @@ def wanted_settings(cluster: Blueprint, moves_bundles: bool) -> dict[str, str]:
     return settings
 
 
+def _is_ours(record: Record, key: str, value: str) -> bool:
+    # A record without `written` cannot tell.
+    return key in (record.overridden or {}) and value in (record.written or {}).get(key, (value,))
+
+
 def with_overrides(record: Record, metadata: Metadata, settings: dict[str, str]) -> Record:
     """The user's value is recorded before it is replaced, and forgotten once it is back."""
-    stored = stored_document(metadata, znodes.DYNAMIC_SETTINGS)
-    owed = {
-        key: theirs
-        for key, theirs in (record.overridden or {}).items()
-        if key in settings or stored.get(key, "") != theirs
-    }
-    return record.but(overridden={key: str(stored.get(key, "")) for key in settings} | owed or None)
+    stored, declared = stored_document(metadata, znodes.DYNAMIC_SETTINGS), record.declared or {}
+    wanted, earlier = declared | settings, record.overridden or {}
+    overridden, written = {}, {}
+    for key in sorted(wanted.keys() | earlier.keys()):
+        value = str(stored.get(key, ""))
+        is_ours = _is_ours(record, key, value)
+        if is_ours or (key in declared and key in earlier):
+            theirs = earlier[key]
+        else:
+            # An equal value was moved into the spec, or is the operator's own from before a lost record.
+            theirs = "" if value == declared.get(key) else value
+        if key in wanted or value != theirs:
+            overridden[key] = theirs
+            written[key] = tuple(sorted({wanted.get(key), value if is_ours else None} - {None}, key=str))
+    return record.but(overridden=overridden or None, written=written or None)
+
+
+def _write(metadata: Metadata, changes: dict[str, str]) -> Iterator[Action]:
+    """An empty value removes its key."""
+    merged = stored_document(metadata, znodes.DYNAMIC_SETTINGS) | changes
+    kept = {key: value for key, value in merged.items() if value or key not in changes}
+    yield from write_document(metadata, znodes.DYNAMIC_SETTINGS, kept)
 
 
 def write_overrides(record: Record, metadata: Metadata, settings: dict[str, str]) -> Iterator[Action]:
-    stored, theirs = stored_document(metadata, znodes.DYNAMIC_SETTINGS), record.overridden or {}
-    untouched = {key: value for key, value in stored.items() if key not in theirs}
-    restored = {key: value for key, value in theirs.items() if value}
-    yield from write_document(metadata, znodes.DYNAMIC_SETTINGS, untouched | restored | settings)
+    yield from _write(metadata, (record.overridden or {}) | (record.declared or {}) | settings)
 
 
 def write_cordon(seen: Observation, record: Record, metadata: Metadata, pods: list[Pod]) -> Iterator[Action]:
@@ -63,5 +80,9 @@ def write_cordon(seen: Observation, record: Record, metadata: Metadata, pods: li
 
 
 def release(seen: Observation, record: Record, metadata: Metadata) -> Iterator[Action]:
-    yield from write_overrides(record, metadata, {})
+    """Ends the holds. Declared settings stay, and so does whatever was changed by hand."""
+    stored = stored_document(metadata, znodes.DYNAMIC_SETTINGS)
+    beneath = (record.overridden or {}) | (record.declared or {})
+    ours = {key: value for key, value in beneath.items() if _is_ours(record, key, str(stored.get(key, "")))}
+    yield from _write(metadata, ours)
     yield from write_cordon(seen, record, metadata, [])

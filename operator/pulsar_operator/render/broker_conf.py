@@ -1,18 +1,18 @@
 """The conf keys of brokers."""
 
 from pulsar_operator.api.fields import MIB
-from pulsar_operator.api.record import Record
 from pulsar_operator.pki import tokens
 from pulsar_operator.render.blueprint import CREDENTIALS, FILES, Blueprint, Keys
 from pulsar_operator.sizing.broker import ENTRY_CACHE, PUBLISH_BUFFER, READS_IN_FLIGHT
 from pulsar_operator.sizing.cluster import CHANNELS_KEY, REFRESH_KEY
 
 BUNDLES_KEY = "defaultNumberOfNamespaceBundles"
+ROLES_KEY = "superUserRoles"
 
 
-def superuser(record: Record, holder: str) -> str:
+def superuser(generation: int, holder: str) -> str:
     """Pulsar can revoke a role but not a token, so each role has a generation."""
-    return f"pulsar-operator-{holder}-{record.superuser_generation}"
+    return f"pulsar-operator-{holder}-{generation}"
 
 
 def _broker_listeners(cluster: Blueprint) -> Keys:
@@ -42,7 +42,7 @@ def _broker_authentication(cluster: Blueprint) -> Keys:
         "authorizationEnabled": True,
         "authenticateMetricsEndpoint": True,
         "authenticationProviders": "org.apache.pulsar.broker.authentication.AuthenticationProviderToken",
-        "superUserRoles": ",".join(superuser(cluster.record, holder) for holder in ("admin", "broker")),
+        ROLES_KEY: ",".join(superuser(cluster.record.superuser_generation, holder) for holder in ("admin", "broker")),
         "tokenPublicKey": f"file://{CREDENTIALS}/token.pub",
         "tokenPublicAlg": tokens.ALGORITHM,
         "brokerClientAuthenticationPlugin": "org.apache.pulsar.client.impl.auth.AuthenticationToken",

@@ -6,11 +6,12 @@ from pulsar_operator.api.names import (
     Component,
 )
 from pulsar_operator.render.blueprint import Blueprint, Keys
-from pulsar_operator.render.broker_conf import broker_keys
+from pulsar_operator.render.broker_conf import ROLES_KEY, broker_keys
+from pulsar_operator.render.dynamic_settings import dynamic_settings
 from pulsar_operator.render.storage_conf import auto_recovery_keys, bookie_keys, zookeeper_keys
 
 # The user's entries are added to the operator's.
-_LISTS = ("superUserRoles", "authenticationProviders")
+_LISTS = (ROLES_KEY, "authenticationProviders")
 
 
 _DERIVED: dict[Component, Callable[[Blueprint], Keys]] = {
@@ -22,7 +23,14 @@ _DERIVED: dict[Component, Callable[[Blueprint], Keys]] = {
 
 
 def conf_keys(cluster: Blueprint, component: Component) -> dict[str, str]:
+    """The settings in effect, whether they reach the process through its file or through ZooKeeper."""
     derived = _DERIVED[component](cluster)
     ours = {key: str(value).lower() if isinstance(value, bool) else str(value) for key, value in derived.items()}
     theirs = cluster.tier(component).config
     return ours | theirs | {key: f"{ours[key]},{theirs[key]}" for key in _LISTS if key in ours and theirs.get(key)}
+
+
+def file_keys(cluster: Blueprint, component: Component) -> dict[str, str]:
+    """A broker falls back on its file when a dynamic setting is removed, so the file must not hold it."""
+    dynamic = dynamic_settings(cluster.spec.brokers.config) if component is Component.BROKER else {}
+    return {key: value for key, value in conf_keys(cluster, component).items() if key not in dynamic}
