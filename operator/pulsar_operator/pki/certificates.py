@@ -61,6 +61,40 @@ def new_authority(cluster: str, now: datetime) -> Pair:
     return _signed(builder, key, key)
 
 
+def renewed_authority(authority: Pair, now: datetime) -> bytes:
+    """Signed anew in the last third of its life. Key and subject stay, so both versions vouch for the same leaves."""
+    old, key = x509.load_pem_x509_certificate(authority.certificate), keys.load(authority.key)
+    if old.not_valid_after_utc - now > AUTHORITY_LIFE / 3 or old.issuer != old.subject:
+        return authority.certificate
+    if keys.public_der(key.public_key()) != keys.public_der(old.public_key()):
+        raise ValueError("ca.key does not belong to ca.crt")
+    builder = x509.CertificateBuilder(
+        old.subject,
+        old.subject,
+        key.public_key(),
+        x509.random_serial_number(),
+        now - CLOCK_SKEW,
+        now + AUTHORITY_LIFE,
+        list(old.extensions),
+    )
+    return _signed(builder, key, key).certificate
+
+
+def split(bundle: bytes) -> list[bytes]:
+    return [certificate.public_bytes(Encoding.PEM) for certificate in x509.load_pem_x509_certificates(bundle)]
+
+
+def joined(bundle: bytes, earlier: bytes) -> bytes:
+    """`bundle`, and then those authorities of `earlier` of which it has no version."""
+
+    def identity(authority: x509.Certificate) -> tuple[x509.Name, bytes]:
+        return authority.subject, keys.public_der(authority.public_key())
+
+    known = set(map(identity, x509.load_pem_x509_certificates(bundle)))
+    others = [one for one in x509.load_pem_x509_certificates(earlier) if identity(one) not in known]
+    return b"\n".join([bundle, *(one.public_bytes(Encoding.PEM) for one in others)])
+
+
 def issue(authority: Pair, hosts: list[str], now: datetime) -> Pair:
     key, signer = keys.generate(), keys.load(authority.key)
     builder = (
@@ -107,3 +141,11 @@ def checked(pair: Pair, trusted: bytes, hosts: list[str], at: datetime) -> Pair:
     except VerificationError as error:
         raise ValueError(f"tls.crt has expired, or ca.crt does not vouch for it ({error})") from None
     return Pair(pair.certificate, keys.private_pem(key))
+
+
+def is_accepted(pair: Pair, trusted: bytes, hosts: list[str], at: datetime) -> bool:
+    try:
+        checked(pair, trusted, hosts, at)
+    except ValueError:
+        return False
+    return True

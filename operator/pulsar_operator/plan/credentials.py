@@ -1,23 +1,28 @@
 """The three Secrets: keys that outlive the resource, what brokers mount, and what an administrator connects with."""
 
 import base64
+import re
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
+from datetime import timedelta
 
-from pulsar_operator.api.actions import Action, Announce, Store
+from pulsar_operator.api.actions import Action, Announce, Patch, Store
+from pulsar_operator.api.cluster import ClusterSpec
 from pulsar_operator.api.errors import Refusal, name_taken
 from pulsar_operator.api.fields import Object
 from pulsar_operator.api.names import Component, Names, is_ours
 from pulsar_operator.api.observation import Observation, secret_data
 from pulsar_operator.api.record import Record
-from pulsar_operator.api.security import Security
 from pulsar_operator.pki import certificates, keys, tokens
 from pulsar_operator.pki.certificates import Pair
+from pulsar_operator.plan import superusers
+from pulsar_operator.plan.rotation import CLIENT_DELAY, PROGRESS_KEYS, Mounted, Rotation
+from pulsar_operator.plan.trust import Trust, running_trust
 from pulsar_operator.render.blueprint import Blueprint, digest, unowned
 from pulsar_operator.render.broker_conf import superuser
 
 Data = dict[str, bytes]
+RELOAD_KEY, DEFAULT_RELOAD_SECONDS = "tlsCertRefreshCheckDurationSec", 300
 
 
 @dataclass(frozen=True)
@@ -25,14 +30,22 @@ class Credentials:
     keys: Data
     broker: Data
     admin: Data
+    trust: Trust
+    generation: superusers.Generation
+    """The wanted one. That of `trust` is in use."""
+    refusals: list[Refusal]
+    progress: str | None
 
-    @property
-    def trust(self) -> str:
-        return digest([self.broker.get(name, b"").hex() for name in ("ca.crt", "token.pub")])
+
+@dataclass(frozen=True)
+class _Tls:
+    mounted: Mounted
+    refusal: Refusal | None = None
+    progress: str | None = None
 
 
 def _keys(seen: Observation) -> Data:
-    """Made even while TLS or tokens are off, and never replaced."""
+    """Made even while TLS or tokens are off. The private keys are never replaced."""
     if seen.names.keys_secret not in seen.objects["Secret"]:
         authority = certificates.new_authority(seen.names.name, seen.now)
         return {
@@ -61,11 +74,10 @@ def _own_certificate(seen: Observation, stored: Data) -> tuple[Pair, bytes]:
         "localhost",
     ]
     current, authority = Pair(mounted.get("tls.crt", b""), mounted.get("tls.key", b"")), stored["ca.crt"]
-    # Brokers read the files again every five minutes, so a renewal restarts nothing.
-    with suppress(ValueError):
-        return certificates.checked(current, authority, hosts, seen.now + certificates.CERTIFICATE_LIFE / 3), authority
-    issued = certificates.issue(Pair(authority, stored["ca.key"]), hosts, seen.now)
-    return certificates.checked(issued, authority, hosts, seen.now + certificates.CERTIFICATE_LIFE / 3), authority
+    still_good_at = seen.now + certificates.CERTIFICATE_LIFE / 3
+    if not certificates.is_accepted(current, authority, hosts, still_good_at):
+        current = certificates.issue(Pair(authority, stored["ca.key"]), hosts, seen.now)
+    return certificates.checked(current, authority, hosts, still_good_at), authority
 
 
 def _users_certificate(seen: Observation, secret_name: str) -> tuple[Pair, bytes]:
@@ -80,29 +92,72 @@ def _users_certificate(seen: Observation, secret_name: str) -> tuple[Pair, bytes
         raise Refusal(f"{field}: {error}", "CertificateUnusable") from None
 
 
-def credentials_for(seen: Observation, security: Security, record: Record) -> Credentials:
-    names, stored = seen.names, _keys(seen)
+def _reload_interval(spec: ClusterSpec) -> timedelta:
+    """How often brokers read their certificate again, for both ports. Zero is never."""
+    seconds = spec.brokers.config.get(RELOAD_KEY) or str(DEFAULT_RELOAD_SECONDS)
+    if not re.fullmatch(r"-?[0-9]{1,9}", seconds):
+        raise Refusal(f"spec.brokers.config.{RELOAD_KEY} must be a whole number of seconds")
+    return timedelta(seconds=max(int(seconds), 0))
+
+
+def _read_at_start(spec: ClusterSpec, authorities: bytes, certificate: bytes, token_key: bytes) -> str:
+    never_reloaded = [certificate] if certificate and not _reload_interval(spec) else []
+    return digest([part.hex() for part in (authorities, token_key, *never_reloaded)])
+
+
+def _tls(seen: Observation, spec: ClusterSpec, stored: Data, token_key: bytes) -> _Tls:
+    names, theirs = seen.names, spec.security.tls.secret_name
+    mounted, published = Mounted.read(seen.secret(names.broker_secret)), seen.secret(names.admin_secret)
+    rotation = Rotation(mounted, published.get("ca.crt", b""), needed_hosts(names), seen.now, _reload_interval(spec))
+    try:
+        pair, authorities = _users_certificate(seen, theirs) if theirs else _own_certificate(seen, stored)
+    except Refusal as refusal:
+        if not rotation.is_usable():
+            raise
+        return _Tls(mounted, Refusal(f"{refusal}. Brokers keep the certificate that they have", refusal.reason))
+    needed = _read_at_start(spec, authorities, mounted.pair.certificate, token_key)
+    step = rotation.towards(pair, authorities, all(trust.keys == needed for trust in running_trust(seen)))
+    waiting = (
+        f"brokers keep their certificate until all of them trust the new authority, and clients have had "
+        f"{CLIENT_DELAY.seconds // 60} minutes to read ca.crt from Secret {names.admin_secret}"
+    )
+    return _Tls(step, progress=waiting if step.pair != pair else None)
+
+
+def _credentials(seen: Observation, spec: ClusterSpec, record: Record, stored: Data) -> Credentials:
+    names, security = seen.names, spec.security
+    stored = stored | superusers.revocation(seen, stored, security.authentication, record)
+    generation = superusers.generation_of(seen, stored, record)
+    in_use = generation.number
     broker: Data = {}
     admin: Data = {}
+    if security.authentication.enabled:
+        key = keys.load(stored["token.key"])
+        in_use = superusers.generation_in_use(seen, record, generation, key)
+        broker["token.pub"] = keys.public_der(key.public_key())
+        for holder, data in (("broker", broker), ("admin", admin)):
+            current = seen.secret(names.of(holder)).get("token", b"")
+            data["token"] = tokens.keep_or_issue(current, superuser(in_use, holder), key)
+    token_key, tls = broker.get("token.pub", b""), _Tls(Mounted.read({}))
+    if security.tls.enabled:
+        if not security.tls.secret_name:
+            stored["ca.crt"] = certificates.renewed_authority(Pair(stored["ca.crt"], stored["ca.key"]), seen.now)
+        tls = _tls(seen, spec, stored, token_key)
+        broker |= tls.mounted.data
+        admin["ca.crt"] = tls.mounted.bundle
+    trust = Trust(_read_at_start(spec, tls.mounted.authorities, tls.mounted.pair.certificate, token_key), in_use)
+    return Credentials(stored, broker, admin, trust, generation, [tls.refusal] if tls.refusal else [], tls.progress)
+
+
+def credentials_for(seen: Observation, spec: ClusterSpec, record: Record) -> Credentials:
     try:
-        if security.tls.enabled:
-            theirs = security.tls.secret_name
-            pair, authority = _users_certificate(seen, theirs) if theirs else _own_certificate(seen, stored)
-            broker |= {"tls.crt": pair.certificate, "tls.key": pair.key, "ca.crt": authority}
-            admin |= {"ca.crt": authority}
-        if security.authentication.enabled:
-            key = keys.load(stored["token.key"])
-            broker["token.pub"] = keys.public_der(key.public_key())
-            for holder, data in (("broker", broker), ("admin", admin)):
-                current = seen.secret(names.of(holder)).get("token", b"")
-                data["token"] = tokens.keep_or_issue(current, superuser(record, holder), key)
+        return _credentials(seen, spec, record, _keys(seen))
     except (KeyError, ValueError, TypeError):
         raise Refusal(
-            f"Secret {names.keys_secret} was edited, or its authority is about to expire. Restore it; "
+            f"Secret {seen.names.keys_secret} was edited. Restore it; "
             "or delete it to get new keys, after which every client needs a new token and ca.crt",
             "KeysUnusable",
         ) from None
-    return Credentials(stored, broker, admin)
 
 
 def _encoded(data: Data) -> dict[str, str]:
@@ -115,12 +170,23 @@ def store_keys(seen: Observation, credentials: Credentials, record: Record) -> I
         yield Store(unowned(seen.names, "Secret", name, Component.BROKER, data=_encoded(credentials.keys)), None)
         if not record.bootstrap:
             yield Announce("KeysReplaced", f"Secret {name} was gone: clients need a new token and ca.crt", True)
+        return
+    live, before = seen.objects["Secret"][name], seen.secret(name)
+    if changes := {key: value for key, value in credentials.keys.items() if before.get(key) != value}:
+        unchanged = {"resourceVersion": live["metadata"]["resourceVersion"]}
+        yield Patch(live, {"metadata": unchanged, "data": _encoded(changes)})
+    admin = f"Secret {seen.names.admin_secret}"
+    if "ca.crt" in changes:
+        yield Announce("AuthorityRenewed", f"Clients need the ca.crt of {admin} before their copy expires")
+    if superusers.SINCE in changes:
+        yield Announce("AdminTokenRevoked", f"{admin} gets a new token, and the earlier ones stop working")
 
 
 def secrets(seen: Observation, cluster: Blueprint, credentials: Credentials, has_old_brokers: bool) -> list[Object]:
     names, urls = cluster.names, {name: url.encode() for name, url in cluster.urls.items()}
     # Brokers of an earlier revision go on reading their files after a feature is switched off.
-    mounted = (seen.secret(names.broker_secret) if has_old_brokers else {}) | credentials.broker
+    earlier = seen.secret(names.broker_secret) if has_old_brokers else {}
+    mounted = {name: value for name, value in earlier.items() if name not in PROGRESS_KEYS} | credentials.broker
     return [
         cluster.child("Secret", names.broker_secret, Component.BROKER, data=_encoded(mounted)),
         cluster.child("Secret", names.admin_secret, Component.BROKER, data=_encoded(urls | credentials.admin)),
