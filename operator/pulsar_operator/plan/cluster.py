@@ -12,16 +12,18 @@ from pulsar_operator.api.errors import Refusal, explain
 from pulsar_operator.api.names import Component
 from pulsar_operator.api.observation import Observation
 from pulsar_operator.api.record import Record
-from pulsar_operator.plan import autoscale, bookies, holds, identity, metadata
+from pulsar_operator.plan import autoscale, bookies, holds, identity, metadata, superusers
 from pulsar_operator.plan.auto_recovery import roll_auto_recovery
 from pulsar_operator.plan.broker_pods import running_broker_ports
 from pulsar_operator.plan.brokers import old_deployments, roll_brokers
 from pulsar_operator.plan.children import contains, ensure, live_twin, prune
 from pulsar_operator.plan.claims import claims_of, storage_of, unmet_volume_changes
 from pulsar_operator.plan.credentials import Credentials, credentials_for, secrets, store_keys
+from pulsar_operator.plan.late_settings import reaching_every_broker
 from pulsar_operator.plan.roll import roll_storage
 from pulsar_operator.plan.startups import restart_hung
 from pulsar_operator.render.blueprint import Blueprint
+from pulsar_operator.render.dynamic_settings import dynamic_settings
 from pulsar_operator.render.identity import record_config_map
 from pulsar_operator.render.network import network_policies, services
 from pulsar_operator.render.workloads import disruption_budget, workload
@@ -65,9 +67,10 @@ def _record(seen: Observation, spec: ClusterSpec) -> Record:
 def _blueprint(seen: Observation, spec: ClusterSpec, record: Record) -> tuple[Blueprint, Credentials]:
     largest_message = max(record.largest_message_size, spec.max_message_bytes)
     sizes = size_cluster(spec, record.quorum_for(spec), largest_message, storage_of(spec, claims_of(seen)))
-    credentials = credentials_for(seen, spec.security, record)
+    credentials = credentials_for(seen, spec, record)
+    record = record.but(superuser_generation=credentials.trust.generation)
     uid = seen.resource["metadata"]["uid"]
-    return Blueprint(seen.names, uid, seen.environment, spec, record, sizes, credentials.trust), credentials
+    return Blueprint(seen.names, uid, seen.environment, spec, record, sizes, str(credentials.trust)), credentials
 
 
 def _store(seen: Observation, record: Record) -> Iterator[Action]:
@@ -82,6 +85,7 @@ def _converge(seen: Observation, spec: ClusterSpec) -> Plan:
     decision = autoscale.decide_brokers(seen, spec, record)
     record = record.but(brokers=decision.count if decision and spec.brokers.is_automatic else None)
     cluster, credentials = _blueprint(seen, spec, record)
+    record = cluster.record
     workloads = {component: workload(cluster, component) for component in Component}
     stateful_sets = {
         component: workloads[component].controller for component in (Component.ZOOKEEPER, Component.BOOKIE)
@@ -92,10 +96,13 @@ def _converge(seen: Observation, spec: ClusterSpec) -> Plan:
     brokers = roll_brokers(seen, deployment, storage, decision.capacity if decision else Capacity())
 
     trusted, settings = identity.trusted_metadata(seen, record), holds.wanted_settings(cluster, brokers.moves_bundles)
-    record = holds.with_overrides(record, trusted, settings) if trusted else record
+    if trusted:
+        record = record.but(declared=dynamic_settings(spec.brokers.config) or None)
+        record = holds.with_overrides(record, trusted, settings)
     plan = Plan(record, replace(cluster, record=record), decision=decision)
     plan.refusals += [*identity.unmet_member_changes(spec, record), *unmet_volume_changes(spec, claims_of(seen))]
-    plan.actions += [*_store(seen, record), *store_keys(seen, credentials, record)]
+    plan.refusals += credentials.refusals
+    plan.actions += [*store_keys(seen, credentials, record), *_store(seen, record)]
 
     supporting = [
         *network_policies(cluster),
@@ -112,13 +119,15 @@ def _converge(seen: Observation, spec: ClusterSpec) -> Plan:
         plan.actions += bookies.offer_identities(seen, record)
         plan.actions += bookies.retire(seen, record, trusted)
         plan.actions += metadata.write_settings(cluster, trusted)
-        plan.actions += holds.write_overrides(record, trusted, settings)
+        settings |= superusers.role_settings(seen, cluster, credentials.generation, trusted)
+        plan.actions += reaching_every_broker(seen, trusted, holds.write_overrides(record, trusted, settings))
         plan.actions += holds.write_cordon(seen, record, trusted, brokers.cordoned)
         plan.actions += restart_hung(seen, trusted)
 
     for roll in (storage, recovery, brokers):
         plan.actions += roll.actions
         plan.progress = plan.progress or roll.progress
+    plan.progress = plan.progress or credentials.progress
     if decision and decision.steps and not brokers.moves_bundles:
         plan.actions += [Relocate(decision.steps), autoscale.announce_steps(decision)]
     plan.actions += prune(seen, supporting)

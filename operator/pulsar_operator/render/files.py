@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from pulsar_operator.api.fields import MIB, Object
 from pulsar_operator.api.names import Component
 from pulsar_operator.render.blueprint import Blueprint, digest
-from pulsar_operator.render.conf import conf_keys
+from pulsar_operator.render.conf import file_keys
 
 CONF_FILE = {
     Component.ZOOKEEPER: "zookeeper.conf",
@@ -31,7 +31,7 @@ def _shipped(path: str) -> str:
 
 
 def _properties(cluster: Blueprint, component: Component) -> str:
-    keys = conf_keys(cluster, component)
+    keys = file_keys(cluster, component)
     if CONF_FILE[component] == "bookkeeper.conf":
         # BookKeeper's reader would expand ${...}.
         keys = {key: value.replace("${", "$${") for key, value in keys.items()}
