@@ -56,6 +56,8 @@ def test_a_users_own_certificate_is_served(cluster):
     data = {"tls.crt": pair.certificate, "tls.key": pair.key, "ca.crt": authority.certificate}
     encoded = {name: base64.b64encode(value).decode() for name, value in data.items()}
     apply(cluster.namespace, {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "own"}, "data": encoded})
+    # A running cluster takes ten minutes over a new authority.
+    cluster.delete()
     cluster.apply({"security": {"tls": {"secretName": "own"}}})
     cluster.await_settled()
     assert cluster.connection["ca.crt"] == authority.certificate.decode()
