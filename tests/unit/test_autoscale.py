@@ -12,6 +12,7 @@ from pulsar_operator.api.names import PAUSED_ANNOTATION
 from tests.unit.world import World, settled
 
 CEILING = 1000
+DECLARED = {"dispatchThrottlingRateInMsg": str(CEILING)}
 
 
 def spec(replicas=None, **autoscale):
@@ -135,13 +136,13 @@ async def test_recommend_only_reports():
     await surge(world)
     assert (world.status["autoscale"]["replicas"], world.status["autoscale"]["recommended"]) == (2, 4)
     assert "Recommendation" in world.events()
-    assert (written(world), world.brokers.moves, world.brokers.settings) == ({"PulsarCluster", "Event"}, [], {})
+    assert (written(world), world.brokers.moves, world.brokers.settings) == ({"PulsarCluster", "Event"}, [], DECLARED)
 
 
 async def test_while_paused_a_surge_changes_nothing():
     world = await running()
     await world.declare(spec(), annotations={PAUSED_ANNOTATION: "true"}).settle()
-    assert world.brokers.settings == {}
+    assert world.brokers.settings == DECLARED
     world.kube.writes.clear()
     await surge(world)
     assert world.status["autoscale"]["recommended"] > 2

@@ -136,10 +136,11 @@ def test_the_tables_here_cover_every_field():
 async def test_a_field_changes_something_and_removing_it_changes_that_back(path):
     world = add_own_certificate(await settled(base_for(path)))
     before = outcome(world, exact=True)
-    await world.declare(spec_with(path, EDITABLE[path])).settle()
+    rotation = 1800 if path == "security.tls.secretName" else 0
+    await (await world.declare(spec_with(path, EDITABLE[path])).settle()).run(rotation, every=120)
     assert world.holding() == {"Ready"}
     assert outcome(world, exact=True) != before
-    await world.declare(base_for(path)).settle()
+    await (await world.declare(base_for(path)).settle()).run(rotation, every=120)
     if path.startswith("brokers.autoscale."):
         await (await world.run(30)).settle()
     assert outcome(world, exact=True) == before
