@@ -9,9 +9,8 @@ from pydantic import ValidationError
 from pulsar_operator.api.actions import Action, Relocate, Store
 from pulsar_operator.api.cluster import ClusterSpec
 from pulsar_operator.api.errors import Refusal, explain
-from pulsar_operator.api.fields import Object
 from pulsar_operator.api.names import Component
-from pulsar_operator.api.observation import Observation
+from pulsar_operator.api.observation import Metadata, Observation
 from pulsar_operator.api.record import Record
 from pulsar_operator.plan import (
     autoscale,
@@ -23,20 +22,22 @@ from pulsar_operator.plan import (
     identity,
     metadata,
     releases,
+    superusers,
     volumes,
 )
-from pulsar_operator.plan.auto_recovery import roll_auto_recovery, write_delay
-from pulsar_operator.plan.broker_pods import live_brokers, running_broker_ports
-from pulsar_operator.plan.brokers import BrokerRoll, old_deployments, roll_brokers
+from pulsar_operator.plan.auto_recovery import write_delay
+from pulsar_operator.plan.broker_pods import running_broker_ports
+from pulsar_operator.plan.brokers import old_deployments
 from pulsar_operator.plan.children import contains, ensure, live_twin, prune, prune_copier
 from pulsar_operator.plan.claims import claims_of, storage_of
 from pulsar_operator.plan.credentials import Credentials, credentials_for, secrets, store_keys
+from pulsar_operator.plan.late_settings import reaching_every_broker
 from pulsar_operator.plan.members import Change
 from pulsar_operator.plan.membership import change_members
-from pulsar_operator.plan.roll import Roll, deferral
+from pulsar_operator.plan.rolls import Rolls, plan_rolls
 from pulsar_operator.plan.startups import restart_hung
-from pulsar_operator.plan.storage_roll import roll_storage
 from pulsar_operator.render.blueprint import Blueprint
+from pulsar_operator.render.dynamic_settings import dynamic_settings
 from pulsar_operator.render.identity import record_config_map
 from pulsar_operator.render.network import network_policies, services
 from pulsar_operator.render.workloads import copier, workload
@@ -87,11 +88,10 @@ def _blueprint(
 ) -> tuple[Blueprint, Credentials]:
     largest_message = max(record.largest_message_size, spec.max_message_bytes)
     sizes = size_cluster(spec, record.quorum_for(spec), largest_message, storage_of(spec, claims_of(seen)))
-    credentials = credentials_for(seen, spec.security, record)
-    uid = seen.resource["metadata"]["uid"]
-    return Blueprint(
-        seen.names, uid, seen.environment, spec, record, sizes, credentials.trust, least_bookies
-    ), credentials
+    credentials = credentials_for(seen, spec, record)
+    record = record.but(superuser_generation=credentials.trust.generation)
+    uid, trust = seen.resource["metadata"]["uid"], str(credentials.trust)
+    return Blueprint(seen.names, uid, seen.environment, spec, record, sizes, trust, least_bookies), credentials
 
 
 def _store(seen: Observation, record: Record) -> Iterator[Action]:
@@ -102,66 +102,56 @@ def _store(seen: Observation, record: Record) -> Iterator[Action]:
         yield from bookie_count.announce_growth(seen.stored_record(), record)
 
 
-def _roll_brokers(
-    seen: Observation, spec: ClusterSpec, deployment: Object, storage: Roll, capacity: Capacity
-) -> BrokerRoll:
-    """A roll that has begun goes on past the end of its window."""
-    live = live_twin(seen, deployment)
-    has_begun = live and live["spec"]["replicas"]
-    if has_begun or not (deferred := deferral(seen, spec, live_brokers(seen))):
-        return roll_brokers(seen, deployment, storage, capacity)
-    roll = roll_brokers(seen, deployment, Roll(holds_others=True), capacity)
-    return replace(roll, progress=None, deferred=deferred) if old_deployments(seen, deployment) else roll
+def _steer_pulsar(
+    seen: Observation, cluster: Blueprint, trusted: Metadata, rolls: Rolls, settings: dict[str, str]
+) -> Iterator[Action]:
+    record = cluster.record
+    yield from metadata.write_racks(seen, cluster, trusted)
+    yield from bookies.offer_identities(seen, record)
+    yield from metadata.write_urls(cluster, trusted)
+    yield from write_delay(seen, cluster, trusted, rolls.storage.rolls_bookies)
+    yield from reaching_every_broker(seen, trusted, holds.write_overrides(record, trusted, settings))
+    yield from holds.write_cordon(seen, record, trusted, rolls.brokers.cordoned)
+    yield from restart_hung(seen, trusted)
 
 
 def _converge(seen: Observation, spec: ClusterSpec) -> Plan:
     members, least_bookies = _members(seen, spec)
-    record = members.record
-    decision = autoscale.decide_brokers(seen, spec, record)
-    record = record.but(brokers=decision.count if decision and spec.brokers.is_automatic else None)
+    decision = autoscale.decide_brokers(seen, spec, members.record)
+    record = members.record.but(brokers=decision.count if decision and spec.brokers.is_automatic else None)
     cluster, credentials = _blueprint(seen, spec, record, least_bookies)
     workloads = {component: workload(cluster, component) for component in Component}
-    stateful_sets = {
-        component: workloads[component].controller for component in (Component.ZOOKEEPER, Component.BOOKIE)
-    }
-    storage = roll_storage(seen, cluster, stateful_sets, members.is_busy)
-    recovery = roll_auto_recovery(seen, spec, workloads[Component.AUTO_RECOVERY].controller, storage)
-    deployment = workloads[Component.BROKER].controller
-    brokers = _roll_brokers(seen, spec, deployment, storage, decision.capacity if decision else Capacity())
+    controllers = {component: tier.controller for component, tier in workloads.items()}
+    rolls = plan_rolls(seen, cluster, controllers, members.is_busy, decision.capacity if decision else Capacity())
 
-    trusted, settings = identity.trusted_metadata(seen, record), holds.wanted_settings(cluster, brokers.moves_bundles)
-    record = holds.with_overrides(record, trusted, settings) if trusted else record
-    plan = Plan(record, replace(cluster, record=record), decision=decision, needs_survey=members.needs_survey)
-    plan.refusals += [*members.refusals, *volumes.refusals(seen, spec)]
-    plan.actions += [*_store(seen, record), *store_keys(seen, credentials, record)]
+    settings = holds.wanted_settings(cluster, rolls.brokers.moves_bundles)
+    if trusted := identity.trusted_metadata(seen, record):
+        record = cluster.record.but(declared=dynamic_settings(spec.brokers.config) or None)
+        cluster = replace(cluster, record=holds.with_overrides(record, trusted, settings))
+    plan = Plan(cluster.record, cluster, decision=decision, needs_survey=members.needs_survey)
+    plan.refusals += [*members.refusals, *volumes.refusals(seen, spec), *credentials.refusals]
+    plan.actions += [*store_keys(seen, credentials, cluster.record), *_store(seen, cluster.record)]
 
     supporting = [
         *network_policies(cluster),
         *services(cluster, running_broker_ports(seen)),
-        *secrets(seen, cluster, credentials, bool(old_deployments(seen, deployment))),
+        *secrets(seen, cluster, credentials, bool(old_deployments(seen, controllers[Component.BROKER]))),
         *(tier.files for tier in workloads.values()),
+        *(astuple(copier(cluster, members.emptying)) if members.emptying else ()),
     ]
-    if members.emptying:
-        supporting += astuple(copier(cluster, members.emptying))
-    budgets = evictions.budgets(seen, cluster, members.stopping or storage.stopping)
-    plan.actions += ensure(seen, *supporting, *stateful_sets.values(), *budgets)
+    budgets = evictions.budgets(seen, cluster, members.stopping or rolls.storage.stopping)
+    plan.actions += ensure(seen, *supporting, controllers[Component.ZOOKEEPER], controllers[Component.BOOKIE], *budgets)
 
     plan.actions += metadata.initialise(seen, cluster)
     if trusted:
-        plan.actions += metadata.write_racks(seen, cluster, trusted)
-        plan.actions += bookies.offer_identities(seen, record)
-        plan.actions += metadata.write_urls(cluster, trusted)
-        plan.actions += write_delay(seen, cluster, trusted, storage.rolls_bookies)
-        plan.actions += holds.write_overrides(record, trusted, settings)
-        plan.actions += holds.write_cordon(seen, record, trusted, brokers.cordoned)
-        plan.actions += restart_hung(seen, trusted)
-
-    for step in (members, storage, recovery, brokers):
+        settings |= superusers.role_settings(seen, cluster, credentials.generation, trusted)
+        plan.actions += _steer_pulsar(seen, cluster, trusted, rolls, settings)
+    if decision and decision.steps and not rolls.brokers.moves_bundles:
+        plan.actions += [Relocate(decision.steps), autoscale.announce_steps(decision)]
+    for step in (members, *rolls):
         plan.actions += step.actions
         plan.progress, plan.deferred = plan.progress or step.progress, plan.deferred or step.deferred
-    plan.progress = plan.progress or volumes.growth(seen, spec)
-    if decision and decision.steps and not brokers.moves_bundles:
-        plan.actions += [Relocate(decision.steps), autoscale.announce_steps(decision)]
+    plan.progress = plan.progress or volumes.growth(seen, spec) or credentials.progress
     # A quota can refuse growth, which would hold up whatever came after it.
     plan.actions += [*prune(seen, supporting), *volumes.grow(seen, spec)]
     return plan

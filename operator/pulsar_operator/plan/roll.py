@@ -1,4 +1,4 @@
-"""What the rolls of all tiers share. Their order is ZooKeeper, bookies, auto-recovery, brokers."""
+"""What the roll of one tier says, and which pods count as broken."""
 
 from dataclasses import dataclass, field
 
