@@ -49,6 +49,9 @@ class FakeKube:
         self.objects[key] = obj | {"metadata": meta}
         return self.objects[key]
 
+    def is_mounted(self, claim):
+        return any(claim in pod.get("claims", ()) and "nodeName" in pod["spec"] for pod in self.all("Pod"))
+
     def edit(self, kind, name, changes):
         return self.put(merge(self.objects[kind, name], changes))
 
@@ -72,7 +75,7 @@ class FakeKube:
         return _copy(self.objects.get((kind, name)))
 
     async def list(self, kind, namespace, labelSelector=None, fieldSelector=None):
-        wanted = dict([labelSelector.split("=")]) if labelSelector else {}
+        wanted = dict([labelSelector.removesuffix(")").replace(" in (", "=").split("=")]) if labelSelector else {}
         return [_copy(obj) for obj in self.all(kind) if wanted.items() <= obj["metadata"].get("labels", {}).items()]
 
     async def apply(self, manifest):
@@ -103,7 +106,10 @@ class FakeKube:
         self.put(merge(self._current(obj, "uid"), changes))
         self._wrote("patch", obj)
 
-    async def delete(self, obj, keep_dependents):
-        self._current(obj, "uid", "resourceVersion")
-        del self.objects[obj["kind"], obj["metadata"]["name"]]
+    async def delete(self, obj, keep_dependents, at_once):
+        live = self._current(obj, "uid", "resourceVersion")
+        if obj["kind"] == "PersistentVolumeClaim" and self.is_mounted(obj["metadata"]["name"]):
+            self.put(merge(live, {"metadata": {"deletionTimestamp": self.now.isoformat()}}))
+        else:
+            del self.objects[obj["kind"], obj["metadata"]["name"]]
         self._wrote("delete", obj)

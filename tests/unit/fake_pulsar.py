@@ -1,10 +1,12 @@
 """ZooKeeper's tree and the answers of a running Pulsar, in memory, with the interface of `Pulsar`."""
 
+from pulsar_operator.admin.zookeeper import ZooKeeperError
 from pulsar_operator.api import znodes
-from pulsar_operator.api.actions import CreateNodes, SetNode
+from pulsar_operator.api.actions import CreateNodes, SetNode, SetVoters
 from pulsar_operator.api.observation import Metadata, Node, Verdict, ZooKeeperServer
 from pulsar_operator.api.stats import BookieSample, Requests
 from tests.unit.fake_brokers import FakeBrokers
+from tests.unit.fake_storage import FakeStorage
 
 
 class FakePulsar:
@@ -14,7 +16,9 @@ class FakePulsar:
         self.brokers = FakeBrokers(kube, self.nodes)
         self.bookie_milliseconds = 2
         self.initialisations = 0
-        self.named_by_ledgers = set()
+        self.storage = FakeStorage(self)
+        self.voters = 0
+        self.voter_changes = []
         self.under_replicated = False
         self.enforces_policies = True
         self.publishes = True
@@ -24,20 +28,24 @@ class FakePulsar:
     def set(self, path, data=b""):
         version = self.nodes[path].version + 1 if path in self.nodes else 0
         self._zxid += 1
-        self.nodes[path] = Node(data, version, self._zxid)
+        self.nodes[path] = Node(data, version, self._zxid, self.kube.now)
 
     def children(self, parent):
         return {path.rpartition("/")[2]: node for path, node in self.nodes.items() if path.rpartition("/")[0] == parent}
 
-    def quorum(self):
+    def _running_servers(self):
         servers = self.kube.all("Pod", "zookeeper")
         running = [pod for pod in servers if pod["status"].get("containerStatuses", [{}])[0].get("started")]
-        members = len(servers[0]["spec"]["containers"][0]["env"][1]["value"].split(",")) if servers else 0
-        return [pod["status"]["podIP"] for pod in running] if 2 * len(running) > members else []
+        return {int(pod["metadata"]["name"].rpartition("-")[2]): pod["status"]["podIP"] for pod in running}
+
+    def quorum(self):
+        voting = [ip for ordinal, ip in self._running_servers().items() if ordinal < self.voters]
+        return voting if 2 * len(voting) > self.voters else []
 
     async def server_state(self, ip):
         quorum = self.quorum()
-        return ZooKeeperServer(ip == quorum[-1], len(quorum) - 1) if ip in quorum else None
+        is_serving = quorum and ip in self._running_servers().values()
+        return ZooKeeperServer(ip == quorum[-1], len(quorum) - 1) if is_serving else None
 
     async def read_metadata(self, ip):
         instance_id = self.nodes.get(znodes.INSTANCE_ID)
@@ -48,7 +56,10 @@ class FakePulsar:
             writable={
                 name: node.modified for name, node in self.children(znodes.WRITABLE).items() if name != "readonly"
             },
-            under_replicated=self.under_replicated,
+            read_only=frozenset(self.children(znodes.READ_ONLY)),
+            under_replicated=self.under_replicated or bool(self.storage.marked),
+            voters=self.voters,
+            voters_version=len(self.voter_changes),
             has_auditor=self.has_auditor,
             nodes=dict(self.nodes),
         )
@@ -60,13 +71,38 @@ class FakePulsar:
                 self.set(path, data)
         elif isinstance(action, SetNode):
             assert self.nodes[action.path].version == action.version
+            if action.path == znodes.RECOVERY_DELAY and action.data in (b"0", self.nodes[action.path].data):
+                self.storage.audit()
             self.set(action.path, action.data)
+        elif isinstance(action, SetVoters):
+            assert (action.version, abs(len(action.servers) - self.voters)) == (len(self.voter_changes), 1)
+            self.voters = len(action.servers)
+            self.voter_changes.append(self.voters)
+            assert self.quorum(), "the new voters have no quorum"
+        elif action.only_with and action.only_with not in self.nodes:
+            raise ZooKeeperError("rolled back")
         else:
             del self.nodes[action.path]
         self.kube.note_write("zookeeper", type(action).__name__, getattr(action, "path", ""))
 
-    async def names_any_ledger(self, ip, bookie_id):
-        return bookie_id in self.named_by_ledgers
+    async def count_ledgers(self, ip, survey):
+        survey.count(self.storage.ledgers)
+
+    def _bookie_at(self, ip):
+        return next((pod for pod in self.kube.all("Pod", "bookie") if pod["status"].get("podIP") == ip), None)
+
+    async def disk_use(self, ip):
+        pod = self._bookie_at(ip)
+        return pod and self.storage.disk_use(pod["metadata"]["name"])
+
+    def register(self, bookie_id, read_only=False):
+        for parent in (znodes.WRITABLE, znodes.READ_ONLY):
+            self.nodes.pop(f"{parent}/{bookie_id}", None)
+        self.set(f"{znodes.READ_ONLY if read_only else znodes.WRITABLE}/{bookie_id}")
+
+    async def set_read_only(self, ip, read_only):
+        self.register(self._bookie_at(ip)["registered"], read_only)
+        self.kube.note_write("bookie", "SetReadOnly", ip)
 
     async def can_publish(self, connection, ip=None):
         asked = (pod for pod in self.kube.all("Pod", "broker") if ip and pod["status"].get("podIP") == ip)

@@ -37,6 +37,7 @@ EDITABLE = {
     },
     "version": "4.2.4",
     "image": "mirror/pulsar@sha256:0123",
+    "zookeeper.replicas": 5,
     "autoRecovery.replicas": 2,
     "brokers.replicas": 5,
     "brokers.autoscale.min": 4,
@@ -51,10 +52,9 @@ EDITABLE = {
     "security.authentication.enabled": False,
     "security.networkPolicy.enabled": False,
 }
-# These shape what is stored, so the way back is not open to a running cluster.
+# These shape what is stored, so the way back leaves traces, if it is open.
 STORED = {
     "clusterName": "west",
-    "zookeeper.replicas": 5,
     "bookies.replicas": 5,
     **{
         f"{volume}.size": "64Gi" for volume in ("zookeeper.data", "zookeeper.log", "bookies.journal", "bookies.ledgers")
@@ -189,8 +189,9 @@ BAD = {
     },
     "too little memory": {"brokers": {"resources": {"limits": {"memory": "256Mi"}}}},
     "missing class": {"bookies": {"replicas": 6, "journal": {"storageClassName": "typo"}}},
-    "fewer bookies": {"bookies": {"replicas": 2}},
-    "more servers": {"zookeeper": {"replicas": 5}},
+    "too few bookies": {"bookies": {"replicas": 1}},
+    "unknown member": {"bookies": {"replace": ["other-bookie-0-3181"]}},
+    "a hop too far": {"version": "6.0.0"},
     "other layout": {"bookies": {"ledgers": {"count": 2}}},
     "missing certificate": {"security": {"tls": {"secretName": "absent"}}},
 }
@@ -207,7 +208,7 @@ async def test_good_bad_good_keeps_serving_and_recovers_unaided(world, mistake):
     assert outcome(world, exact=True) == before
 
 
-@pytest.mark.parametrize("mistake", sorted(BAD.keys() - {"fewer bookies", "more servers", "other layout"}))
+@pytest.mark.parametrize("mistake", sorted(BAD.keys() - {"too few bookies", "a hop too far", "other layout"}))
 async def test_a_mistake_in_the_first_apply_is_cured_by_an_edit(mistake):
     world = await World().declare(BAD[mistake]).settle()
     assert world.holding() != {"Ready"}
@@ -230,11 +231,37 @@ async def change(crash_after):
 async def lose_a_disk(crash_after):
     world = await settled()
     world.kube.crash_after = crash_after
+    world.storage.add(*world.record.bookies[:2])
     world.delete_claims("journal-orders-bookie-1")
-    return await world.settle()
+    await world.settle()
+    return await world.finish()
 
 
-@pytest.mark.parametrize("scenario", [bring_up, change, lose_a_disk])
+def edit_of_storage(name, before, after):
+    async def scenario(crash_after):
+        world = await settled(merge(LEAN, before))
+        for bookie in world.record.bookies:
+            world.storage.add(bookie)
+        world.kube.crash_after = crash_after
+        await world.declare(merge(LEAN, after)).settle()
+        return await world.finish(every=6)
+
+    return pytest.param(scenario, id=name)
+
+
+LEAN = {"zookeeper": {"replicas": 1}, "bookies": {"replicas": 1}, "brokers": {"replicas": 1}}
+EXPANDABLE = {"storageClassName": "expandable"}
+STORAGE_EDITS = [
+    edit_of_storage("scale-in", {"bookies": {"replicas": 3}}, {"bookies": {"replicas": 2}}),
+    edit_of_storage("new-class", {}, {"bookies": {"ledgers": {"storageClassName": "nvme"}}}),
+    edit_of_storage(
+        "growth", {"bookies": {"ledgers": EXPANDABLE}}, {"bookies": {"ledgers": EXPANDABLE | {"size": "1Ti"}}}
+    ),
+    edit_of_storage("new-zookeeper-disks", {}, {"zookeeper": {"data": {"size": "20Gi"}}}),
+]
+
+
+@pytest.mark.parametrize("scenario", [bring_up, change, lose_a_disk, *STORAGE_EDITS])
 async def test_a_crash_after_any_write_converges(scenario):
     """No event is ever delivered here, so this is also the run in which every event is dropped."""
     undisturbed = await scenario(None)

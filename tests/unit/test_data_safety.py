@@ -31,12 +31,15 @@ async def test_applying_again_adopts_volumes_and_keys(world, record_survives):
 
 @pytest.mark.parametrize("record_survives", [True, False])
 async def test_adoption_starts_every_member_whatever_replicas_says(world, record_survives):
+    world.storage.add(*world.record.bookies[2:])
     world.delete_resource()
     if not record_survives:
         del world.kube.objects[RECORD]
-    await world.declare({"bookies": {"replicas": 2}, "zookeeper": {"replicas": 1}}).settle()
-    assert (world.status["bookies"]["ready"], world.status["zookeeper"]["ready"]) == ("4/4", "3/3")
-    assert world.holding() == {"Ready", "Stalled"}
+    world.declare({"bookies": {"replicas": 2}, "zookeeper": {"replicas": 1}})
+    await world.until(lambda: len(world.storage.registered()) == 4)
+    await world.finish()
+    assert (world.status["bookies"]["ready"], world.status["zookeeper"]["ready"]) == ("2/2", "1/1")
+    assert sorted(*world.storage.ledgers[0].ensembles) == world.status["bookies"]["members"]
 
 
 @pytest.mark.parametrize("record_survives", [True, False])
@@ -97,7 +100,8 @@ async def test_deleting_resource_and_claims_starts_afresh(world):
 
 async def test_a_lost_disk_gets_a_new_id_and_port_and_the_old_id_goes_only_when_no_ledger_names_it(world):
     old = world.record.bookies[1]
-    world.pulsar.named_by_ledgers.add(old.id)
+    world.storage.add(*world.record.bookies[:2])
+    world.storage.recovers = False
     world.delete_claims("journal-orders-bookie-1")
     await world.settle()
     new = world.record.bookies[1]
@@ -106,9 +110,9 @@ async def test_a_lost_disk_gets_a_new_id_and_port_and_the_old_id_goes_only_when_
     assert f"{znodes.COOKIES}/{old.id}" in world.pulsar.nodes
     assert old.id in world.condition("Degraded")["message"]
 
-    world.pulsar.named_by_ledgers.clear()
+    world.storage.recovers = True
     world.restart_operator()
-    await world.settle()
+    await world.finish()
     assert f"{znodes.COOKIES}/{old.id}" not in world.pulsar.nodes
     assert old.id not in world.racks["default"]
     assert world.holding() == {"Ready"}
@@ -176,13 +180,11 @@ async def test_restored_claims_that_are_not_bound_yet_count_as_data(record_survi
     assert world.deleted(CLAIM) == []
 
 
-async def test_without_a_record_one_server_does_not_become_three():
+async def test_without_a_record_one_server_becomes_three_only_by_way_of_two():
     world = await World().declare({"zookeeper": {"replicas": 1}}).settle()
     del world.kube.objects[RECORD]
-    await world.declare().settle()
-    assert "set spec.zookeeper.replicas to 1" in world.condition("Stalled")["message"]
-    await world.declare({"zookeeper": {"replicas": 1}}).settle()
-    assert world.holding() == {"Ready"}
+    await world.declare().finish()
+    assert (world.pulsar.voter_changes, world.pulsar.initialisations, world.holding()) == ([2, 3], 1, {"Ready"})
 
 
 async def test_a_lingering_registration_costs_only_one_new_identity(world):

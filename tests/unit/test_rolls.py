@@ -1,6 +1,10 @@
+from datetime import timedelta
+
 import pytest
 
-from tests.unit.world import is_ready
+from pulsar_operator.api import znodes
+from tests.unit.fake_kube import merge
+from tests.unit.world import is_ready, settled
 
 
 def restarted(world, before):
@@ -131,3 +135,109 @@ async def test_a_webhook_that_rewrites_images_causes_no_loop_and_blocks_no_roll(
     assert {pod["spec"]["containers"][0]["image"] for pod in world.kube.all("Pod")} == {
         "mirror/apachepulsar/pulsar:4.2.4"
     }
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        ({"config": {"gcWaitTime": 1, "password": "hunter2"}}, "gcWaitTime, password"),
+        ({"jvmOptions": ["-Da=hunter2"]}, "JVM flags"),
+        ({"resources": {"requests": {"cpu": "300m"}}}, "resources"),
+        ({"podTemplate": {"spec": {"priorityClassName": "high"}}}, "the pod template"),
+    ],
+)
+async def test_a_restart_gives_its_reason_but_no_value(world, change, reason):
+    await world.declare({"bookies": change}).settle()
+    messages = {
+        event["message"].partition(": ")[2] for event in world.kube.all("Event") if event["reason"] == "Restarting"
+    }
+    assert messages == {reason}
+
+
+async def test_no_bookie_restarts_that_an_ensemble_needs(world):
+    for bookie in world.record.bookies[:2]:
+        world.pulsar.register(bookie.id, read_only=True)
+    world.after_step = lambda: [
+        world.pulsar.register(b.id, True) for b in world.record.bookies[:2] if b.id in world.storage.writable()
+    ]
+    await world.declare({"bookies": {"config": {"a": 1}}}).settle()
+    assert sorted(world.deleted("Pod")) == ["orders-bookie-0", "orders-bookie-1"]
+    assert "only 2 bookies are writable" in world.condition("Reconciling")["message"]
+    assert budget(world, "bookie") == 0
+
+
+async def test_recovery_is_held_off_for_the_roll_alone():
+    impatient = {"autoRecovery": {"config": {"lostBookieRecoveryDelay": 0}}}
+    world, delays = await settled(impatient), set()
+
+    def note_delay():
+        if len(world.storage.registered()) < 4:
+            delays.add(world.pulsar.nodes[znodes.RECOVERY_DELAY].data)
+
+    world.after_step = note_delay
+    await world.declare(impatient | {"bookies": {"config": {"a": 1}}}).settle()
+    assert (delays, world.pulsar.nodes[znodes.RECOVERY_DELAY].data) == ({b"300"}, b"0")
+
+
+def budget(world, component):
+    return world.kube.objects["PodDisruptionBudget", f"orders-{component}"]["spec"]["maxUnavailable"]
+
+
+async def test_no_eviction_while_copies_are_missing_though_every_pod_is_ready(world):
+    assert (budget(world, "bookie"), budget(world, "zookeeper")) == (1, 1)
+    world.pulsar.under_replicated = True
+    await world.settle()
+    assert (budget(world, "bookie"), budget(world, "zookeeper")) == (0, 1)
+    assert "drain has to wait" in world.condition("Degraded")["message"]
+    world.pulsar.under_replicated = False
+    await world.settle()
+    assert budget(world, "bookie") == 1
+
+
+async def test_evictions_are_refused_a_pass_before_a_restart(world):
+    await world.declare({"bookies": {"config": {"a": 1}}}).until(lambda: budget(world, "bookie") == 0)
+    assert world.deleted("Pod") == []
+
+
+def tonight(world):
+    start = world.kube.now + timedelta(hours=5)
+    return {"maintenanceWindows": [{"cron": f"{start.minute} {start.hour} * * *", "duration": "1h"}]}
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"version": "4.2.4"},
+        {"brokers": {"config": {"a": 1}}},
+        {"autoRecovery": {"config": {"a": 1}}},
+        {"bookies": {"ledgers": {"storageClassName": "nvme"}}},
+        {"zookeeper": {"data": {"size": "20Gi"}}},
+    ],
+    ids=str,
+)
+async def test_what_repairs_nothing_waits_for_the_window_while_scaling_goes_on(world, change):
+    before, spec = world.pod_uids(), merge(tonight(world) | change, {"brokers": {"replicas": 4}})
+    await world.declare(spec).settle()
+    await world.run(4 * 3600, every=1800)
+    assert (restarted(world, before), len(world.ready_brokers()), world.holding()) == (set(), 4, {"Ready"})
+    assert "maintenance window at" in world.condition("Reconciling")["message"]
+    assert (budget(world, "bookie"), budget(world, "zookeeper")) == (1, 1)
+    world.advance(3600)
+    await world.finish()
+    assert restarted(world, before)
+    assert world.condition("Reconciling")["reason"] == "Settled"
+
+
+@pytest.mark.parametrize(("tier", "component"), [("bookies", "bookie"), ("brokers", "broker")])
+async def test_a_repair_does_not_wait_for_the_window(world, tier, component):
+    world.crashing = {world.kube.all("Pod", component)[0]["metadata"]["uid"]}
+    world.step()
+    await world.declare(tonight(world) | {tier: {"config": {"a": 1}}}).settle()
+    assert world.holding() == {"Ready"}
+    assert all(map(is_ready, world.kube.all("Pod")))
+
+
+async def test_a_revocation_does_not_wait_for_the_window(world):
+    before = world.pod_uids()
+    await world.declare(tonight(world) | {"security": {"authentication": {"adminTokenRevision": "2"}}}).finish()
+    assert restarted(world, before) == {"broker"}

@@ -13,7 +13,7 @@ from pulsar_operator.sizing.cluster import size_cluster
 
 MIB = 2**20
 TIERS = ("zookeeper", "bookies", "autoRecovery", "brokers")
-ROOMY = Storage(1, 500_000, 1, 500_000)
+ROOMY = Storage(1, 500_000, 1)
 
 
 def spec_of(memory, cpu=None, brokers=3, **configs):
@@ -34,7 +34,7 @@ def sized(memory, message=5 * MIB, storage=ROOMY, **options):
 @given(
     memory=st.fixed_dictionaries({tier: st.integers(128, 2048) | st.integers(128, 131072) for tier in TIERS}),
     message=st.integers(64 * 1024, 10 * MIB) | st.integers(64 * 1024, 256 * MIB),
-    storage=st.builds(Storage, st.integers(1, 4), st.just(500_000), st.integers(1, 8), st.just(500_000)),
+    storage=st.builds(Storage, st.integers(1, 4), st.just(500_000), st.integers(1, 8)),
     cpu=st.none() | st.integers(1, 64),
     brokers=st.integers(0, 50),
     ack=st.integers(2, 3),
@@ -108,7 +108,7 @@ def test_caches_above_direct_memory_are_refused():
 
 
 def test_the_write_cache_stays_within_a_small_journal_disk():
-    assert sized(65536, storage=Storage(1, 1024, 1, 10240)).bookie.write_cache_mib == 512
+    assert sized(65536, storage=Storage(1, 1024, 1)).bookie.write_cache_mib == 512
 
 
 @pytest.mark.parametrize(

@@ -78,12 +78,18 @@ def test_foreign_data_stops_the_bookie(disks, bookie_id, instance):
 def server(tmp_path, monkeypatch):
     monkeypatch.setattr(zookeeper, "PATIENCE_SECONDS", -1)
 
+    monkeypatch.setenv("ZOOKEEPER_SERVERS", ",".join(f"host{n}:2181" for n in range(7)))
+
     def prepare(bootstrap=False, quorum=False, pod="orders-zookeeper-1"):
-        monkeypatch.setattr(zookeeper, "serving_zookeeper", lambda: quorum)
-        zookeeper.prepare(tmp_path / "data", tmp_path / "log", pod, bootstrap)
+        monkeypatch.setattr(zookeeper, "ask_zookeeper", lambda _: quorum and THREE_VOTERS)
+        prepare.voters = zookeeper.prepare(tmp_path / "data", tmp_path / "log", pod, 3 * bootstrap)
+        (tmp_path / "data/zookeeper.conf").write_text("".join(f"{k}={v}\n" for k, v in prepare.voters.items()))
         return (tmp_path / "log/initialize").exists()
 
     return prepare
+
+
+THREE_VOTERS = "".join(f"server.{n + 1}=host{n}:2888:3888:participant\n" for n in range(3)) + "version=100000000"
 
 
 def run_once(server, tmp_path):
@@ -106,6 +112,36 @@ def test_a_server_with_data_starts_alone_but_only_as_itself(server, tmp_path):
     assert not server()
     with pytest.raises(SystemExit, match="ForeignData"):
         server(pod="orders-zookeeper-2")
+
+
+@pytest.mark.parametrize("bootstrap", [False, True])
+def test_a_further_server_joins_as_an_observer_and_never_votes_on_its_own(server, bootstrap):
+    assert not server(bootstrap, quorum=True, pod="orders-zookeeper-3")
+    assert [line.rpartition(":")[2] for _, line in sorted(server.voters.items())] == [*3 * ["participant"], "observer"]
+
+
+def test_a_server_keeps_the_voters_that_zookeeper_stored_unless_they_leave_it_out(server, tmp_path):
+    run_once(server, tmp_path)
+    stored = tmp_path / "data/zookeeper.conf.dynamic.200000003"
+    stored.write_text(THREE_VOTERS)
+    (tmp_path / "data/zookeeper.conf").write_text(f"tickTime=2000\ndynamicConfigFile={stored}\n")
+    server()
+    assert server.voters == {"dynamicConfigFile": str(stored)}
+    stored.write_text(THREE_VOTERS.splitlines()[0])
+    with pytest.raises(SystemExit, match="NotAVoter"):
+        server()
+    server(quorum=True)
+    assert len(server.voters) == 3
+
+
+@pytest.mark.parametrize(
+    ("cookies", "left"), [([3181, 3185], [3181, 3185, 3189]), ([], [3181, 3185, 3189]), ([3185], [3185, 3189])]
+)
+def test_an_earlier_identitys_data_goes_only_once_its_cookie_has(disks, cookies, left):
+    for port in (3181, 3185, 3189):
+        stamp(disks[1:], f"{POD}-{port}")
+    bookie.sweep(disks, f"{POD}-3185", [f"{POD}-{port}" for port in cookies])
+    assert sorted(bookie.port_of(path.name) for path in disks[1].glob(f"{POD}*")) == left
 
 
 @pytest.mark.parametrize(("lost", "kept"), [("data", "log"), ("log", "data")])

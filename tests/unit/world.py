@@ -23,6 +23,7 @@ ENVIRONMENT = Environment("operators", "example.test", "apachepulsar/pulsar", Tr
 CLAIM = "PersistentVolumeClaim"
 LONG_AGO = "2020-01-01T00:00:00Z"
 DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
+HOSTNAME = "kubernetes.io/hostname"
 TICK_SECONDS = 0.01
 
 
@@ -57,10 +58,13 @@ class World:
     def __init__(self, namespace="shop", environment=ENVIRONMENT):
         self.kube, self.namespace, self.environment = FakeKube(), namespace, environment
         self.pulsar = FakePulsar(self.kube)
-        self.brokers = self.pulsar.brokers
+        self.brokers, self.storage = self.pulsar.brokers, self.pulsar.storage
         self.disks = {}
         """What each claim holds: bookie ids, or "zookeeper"."""
         self.frozen, self.crashing = set(), set()
+        self.reports = {}
+        """Why the start script gives up on a pod's present claims, by claim."""
+        self.expands = True
         self.started_at, self.restarts = {}, Counter()
         self.room_on_nodes = self.room_in_quota = math.inf
         """In broker pods."""
@@ -73,12 +77,17 @@ class World:
             self.kube.put(
                 {
                     "kind": "Node",
-                    "metadata": {"name": f"node{n}", "labels": {"topology.kubernetes.io/zone": f"zone{n}"}},
+                    "metadata": {
+                        "name": f"node{n}",
+                        "labels": {"topology.kubernetes.io/zone": f"zone{n}", HOSTNAME: f"node{n}"},
+                    },
                     "status": {"allocatable": {"cpu": "8", "memory": "32Gi"}},
                 }
             )
-        for name in ("standard", "nvme"):
-            self.kube.put({"kind": "StorageClass", "metadata": {"name": name}})
+        for name in ("standard", "nvme", "expandable"):
+            self.kube.put(
+                {"kind": "StorageClass", "metadata": {"name": name}, "allowVolumeExpansion": name == "expandable"}
+            )
         self.restart_operator()
 
     def restart_operator(self):
@@ -112,6 +121,12 @@ class World:
         if not any("zookeeper" in content for content in self.disks.values()):
             self.pulsar.nodes.clear()
 
+    def delete_node(self, name):
+        del self.kube.objects["Node", name]
+        for pod in self.kube.all("Pod"):
+            if pod["spec"].get("nodeName") == name:
+                del self.kube.objects["Pod", pod["metadata"]["name"]]
+
     async def reconcile(self):
         key = self.namespace, "orders"
         try:
@@ -131,8 +146,8 @@ class World:
             self.step()
         return self
 
-    async def until(self, has_happened, every=0):
-        for _ in range(100):
+    async def until(self, has_happened, every=0, passes=100):
+        for _ in range(passes):
             if has_happened():
                 return self
             self.advance(every)
@@ -143,6 +158,14 @@ class World:
     def _versions(self):
         versions = {key: obj["metadata"]["resourceVersion"] for key, obj in self.kube.objects.items()}
         return versions, len(self.kube.writes), len(self.brokers.moves), len(self.brokers.failed_moves)
+
+    async def finish(self, every=3):
+        """For work that also waits for time to pass."""
+        for _ in range(2):
+            await self.reconcile()
+            self.step()
+        await self.until(lambda: "Reconciling" not in self.holding(), every, 600)
+        return await self.settle()
 
     async def settle(self):
         quiet = 0
@@ -194,6 +217,7 @@ class World:
                 del self.kube.objects["Pod", pod["metadata"]["name"]]
             else:
                 self._run(pod)
+        self._sync_claims()
         for stateful_set in self.kube.all("StatefulSet"):
             self._sync_stateful_set(stateful_set)
         for deployment in self.kube.all("Deployment"):
@@ -201,10 +225,29 @@ class World:
         storage = [*self.kube.all("Pod", "zookeeper"), *self.kube.all("Pod", "bookie")]
         self.most_storage_pods_down = max(self.most_storage_pods_down, sum(not is_ready(pod) for pod in storage))
         registered = {pod.get("registered") for pod in self.kube.all("Pod", "bookie") if is_ready(pod)}
-        for name in self.pulsar.children(znodes.WRITABLE).keys() - registered - {"readonly"}:
-            del self.pulsar.nodes[f"{znodes.WRITABLE}/{name}"]
+        for parent in (znodes.WRITABLE, znodes.READ_ONLY):
+            for name in self.pulsar.children(parent).keys() - registered - {"readonly"}:
+                del self.pulsar.nodes[f"{parent}/{name}"]
+        self.storage.step([pod for pod in self.kube.all("Pod", "copier") if is_ready(pod)])
         self.brokers.scatter()
         self.after_step()
+
+    def _sync_claims(self):
+        for claim in self.kube.all(CLAIM):
+            name, wanted = claim["metadata"]["name"], {"capacity": claim["spec"]["resources"]["requests"]}
+            if _is_terminating(claim) and not self.kube.is_mounted(name):
+                del self.kube.objects[CLAIM, name]
+            elif self.expands and claim.get("status", {}).get("capacity") not in (None, wanted["capacity"]):
+                assert claim["spec"]["storageClassName"] == "expandable"
+                self.kube.edit(CLAIM, name, {"status": wanted})
+        for name in [name for name in self.disks if (CLAIM, name) not in self.kube.objects]:
+            self.reports.pop(name, None)
+            for gone in self.disks.pop(name):
+                for ledger in self.storage.on(gone):
+                    assert self.storage.registered().intersection(ledger.ensembles[0]) - {gone}, "a last copy went"
+        for deployment in {pod["owner"] for pod in self.kube.all("Pod", "copier")}:
+            if ("Deployment", deployment) not in self.kube.objects:
+                del self.kube.objects["Pod", self.kube.all("Pod", "copier")[0]["metadata"]["name"]]
 
     def _make_pod(self, owner, name, claims=()):
         template = owner["spec"]["template"]
@@ -269,21 +312,37 @@ class World:
     def _schedule(self, pod):
         claims = [self.kube.objects.get((CLAIM, name)) for name in pod["claims"]]
         bindable = all(
-            claim and ("StorageClass", claim["spec"]["storageClassName"]) in self.kube.objects for claim in claims
+            claim
+            and not _is_terminating(claim)
+            and ("StorageClass", claim["spec"]["storageClassName"]) in self.kube.objects
+            for claim in claims
         )
-        if not bindable or not self._fits_a_node(pod["spec"]["containers"][0]):
+        nodes = [node["metadata"]["name"] for node in self.kube.all("Node")]
+        node = nodes[int(pod["metadata"]["name"].rpartition("-")[2]) % len(nodes)]
+        node = next((claim["node"] for claim in claims if claim and "node" in claim), node)
+        if not bindable or node not in nodes or not self._fits_a_node(pod["spec"]["containers"][0]):
             refusal = {"type": "PodScheduled", "status": "False", "message": "0/3 nodes are available"}
             return pod | {"status": {"phase": "Pending", "conditions": [refusal]}}
-        for claim in claims:
-            self.kube.put(merge(claim, {"spec": {"volumeName": "volume"}, "status": {"phase": "Bound"}}))
-        node = f"node{int(pod['metadata']['name'].rpartition('-')[2]) % 3}"
+        for claim in (claim for claim in claims if "volumeName" not in claim["spec"]):
+            self._bind(claim, node)
         return merge(pod, {"spec": {"nodeName": node}, "status": {"podIP": pod["metadata"]["uid"], "conditions": []}})
 
+    def _bind(self, claim, node):
+        name, tie = f"volume-on-{node}", {"key": HOSTNAME, "operator": "In", "values": [node]}
+        affinity = {"required": {"nodeSelectorTerms": [{"matchExpressions": [tie]}]}}
+        self.kube.put({"kind": "PersistentVolume", "metadata": {"name": name}, "spec": {"nodeAffinity": affinity}})
+        status = {"phase": "Bound", "capacity": claim["spec"]["resources"]["requests"]}
+        self.kube.put(merge(claim, {"spec": {"volumeName": name}, "status": status, "node": node}))
+
     def _start_zookeeper(self, pod):
-        disks = [self.disks.setdefault(claim, set()) for claim in pod["claims"]]
+        disks, name = [self.disks.setdefault(claim, set()) for claim in pod["claims"]], pod["metadata"]["name"]
         record = self.kube.objects.get(("ConfigMap", "orders-identity"), {}).get("data", {})
-        if not (all(disks) or record.get("bootstrap") == "true" or self.pulsar.quorum()):
-            return _crashing(f"pulsar-operator EmptyDisk {pod['metadata']['name']}: empty")
+        if reason := self.reports.get(pod["claims"][0]):
+            return _crashing(f"pulsar-operator {reason} {name}: so it is")
+        if not all(disks) and int(record.get("first-voters", 0)):
+            self.pulsar.voters = int(record["first-voters"])
+        elif not (all(disks) or self.pulsar.quorum()):
+            return _crashing(f"pulsar-operator EmptyDisk {name}: empty")
         for disk in disks:
             disk.add("zookeeper")
         return {"started": True, "ready": bool(self.pulsar.quorum())}
@@ -303,7 +362,7 @@ class World:
                 disk.add(bookie_id)
             self.pulsar.set(f"{znodes.COOKIES}/{bookie_id}")
         if not is_ready(pod):
-            self.pulsar.set(f"{znodes.WRITABLE}/{bookie_id}")
+            self.pulsar.register(bookie_id)
         pod["registered"] = bookie_id
         return {"started": True, "ready": True}
 
@@ -320,6 +379,8 @@ class World:
             return self._start_zookeeper(pod)
         if not is_ready(pod) and not (self.pulsar.quorum() and znodes.INSTANCE_ID in self.pulsar.nodes):
             return {}
+        if container["name"] == "autorecovery" and znodes.RECOVERY_DELAY not in self.pulsar.nodes:
+            self.pulsar.set(znodes.RECOVERY_DELAY, b"300")
         return self._start_bookie(pod) if container["name"] == "bookie" else {"started": True, "ready": True}
 
     def _run(self, pod):

@@ -72,7 +72,7 @@ class Record(Model):
     grown_bookies: int | None = None
     """The count that full disks have led to, under `bookies.autoscale`."""
     discard: Discard | None = None
-    releases: tuple[str, ...] = ()
+    releases: tuple[str, ...] | None = None
     """The releases of Pulsar that may be running."""
     way_back: str | None = None
     """The release from which the present major version was entered."""

@@ -46,12 +46,14 @@ def _of_pod(seen: Observation, pod: Pod, component: Component) -> Iterator[Block
             report.reason == "DiskFull" and seen.metadata
         )
         yield Blocker(report.reason, f"Pod {pod.name}: {report.message}", not is_healed)
+    elif pod.name in seen.stranded and pod.annotation(STRANDED_ANNOTATION):
+        yield Blocker("NodeLost", f"The Node with the disks of {pod.name} was deleted, so it will get new ones", False)
     elif pod.name in seen.stranded:
         message = (
             f"The Node with the disks of {pod.name} was deleted. Bring it back, "
             f"or add the member's id from status.{component.field}.members to spec.{component.field}.replace"
         )
-        yield Blocker("NodeLost", message, not pod.annotation(STRANDED_ANNOTATION))
+        yield Blocker("NodeLost", message, True)
     elif pod.unschedulable:
         message = f"Pod {pod.name} cannot be scheduled: {pod.condition('PodScheduled').get('message')}"
         yield Blocker("Unschedulable", message, pod.seconds_unready(seen.now) > SCHEDULING_PATIENCE_SECONDS)

@@ -39,15 +39,8 @@ def is_proven(seen: Observation, pod: Pod) -> bool:
     return pod.ready and (has_joined(pod) or bool(verdict and verdict.passed))
 
 
-def annotated_time(pod: Pod, key: str) -> datetime | None:
-    try:
-        return datetime.fromisoformat(pod.annotation(key) or "").astimezone()
-    except ValueError:
-        return None
-
-
 def leaving_since(pod: Pod) -> datetime | None:
-    return annotated_time(pod, LEAVING_ANNOTATION)
+    return pod.marked_at(LEAVING_ANNOTATION)
 
 
 def serving_brokers(seen: Observation) -> list[Pod]:

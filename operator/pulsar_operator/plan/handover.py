@@ -9,7 +9,6 @@ from pulsar_operator.api.names import GROUP, JOINED_ANNOTATION, LEAVING_ANNOTATI
 from pulsar_operator.api.observation import Observation
 from pulsar_operator.api.pods import Pod
 from pulsar_operator.plan.broker_pods import (
-    annotated_time,
     has_joined,
     is_proven,
     leaving_since,
@@ -82,7 +81,7 @@ def empty(seen: Observation, pod: Pod, staying: list[Pod], capacity: Capacity, w
     """None once it may be stopped."""
     progress, since = f"emptying {pod.name}", leaving_since(pod)
     stamp: dict[str, str | None] = {ATTENDED_ANNOTATION: seen.now.isoformat()}
-    unattended = (seen.now - (annotated_time(pod, ATTENDED_ANNOTATION) or since or seen.now)).total_seconds()
+    unattended = (seen.now - (pod.marked_at(ATTENDED_ANNOTATION) or since or seen.now)).total_seconds()
     reconciling = seen.status.condition("Reconciling")
     # The time of an outage or a pause was not spent on emptying.
     if not since or unattended > OUTAGE_SECONDS or (reconciling and reconciling.reason == "Paused"):

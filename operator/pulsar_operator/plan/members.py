@@ -82,13 +82,16 @@ def replacements(seen: Observation, spec: ClusterSpec, record: Record, component
     return sorted(found, key=lambda each: (not each.is_given_up, each.is_chore, -ordinal_of(each.pod.name)))
 
 
-def note_stranded(seen: Observation, spec: ClusterSpec) -> Iterator[Action]:
-    """Kubernetes does not keep the time at which a Node was deleted."""
+def note_stranded(seen: Observation, spec: ClusterSpec, record: Record) -> Iterator[Action]:
+    """Marks the pods that will get new disks. Kubernetes does not keep the time at which a Node was deleted."""
     for component in (Component.ZOOKEEPER, Component.BOOKIE):
+        tier, ids = _tier(spec, component), member_ids(seen, record, component)
         for pod in seen.pods(component):
-            is_timed = pod.name in seen.stranded and bool(_tier(spec, component).replace_after_node_loss)
-            if is_timed != bool(pod.marked_at(STRANDED_ANNOTATION)):
-                yield annotate(pod, STRANDED_ANNOTATION, seen.now.isoformat() if is_timed else None)
+            is_due = pod.name in seen.stranded and bool(
+                tier.replace_after_node_loss or ids.get(pod.name) in tier.replace
+            )
+            if is_due != bool(pod.marked_at(STRANDED_ANNOTATION)):
+                yield annotate(pod, STRANDED_ANNOTATION, seen.now.isoformat() if is_due else None)
 
 
 def annotate(pod: Pod, annotation: str, value: str | None) -> Action:

@@ -46,6 +46,6 @@ def change_members(seen: Observation, spec: ClusterSpec, record: Record, metadat
     change = _step(seen, spec, with_growth(seen, spec, record), metadata)
     least = wanted_bookies(spec, change.record) + change.needs_spare
     change.record = bookies.with_new_bookies(seen, change.record, least)
-    change.actions += note_stranded(seen, spec)
+    change.actions += note_stranded(seen, spec, record)
     change.refusals += unknown_members(seen, spec, record)
     return change, least

@@ -35,8 +35,9 @@ def _obstacle(record: Record, running: str, wanted: str) -> str | None:
 
 
 def check_hop(record: Record, wanted: str) -> None:
-    for running in record.releases:
-        if wanted not in record.releases and (obstacle := _obstacle(record, running, wanted)):
+    releases = record.releases or ()
+    for running in releases:
+        if wanted not in releases and (obstacle := _obstacle(record, running, wanted)):
             raise Refusal(f"spec.version cannot go from {running} to {wanted}: {obstacle}", "VersionUnsupported")
 
 
@@ -47,6 +48,7 @@ def with_releases(seen: Observation, record: Record) -> Record:
     started = {release for pod in pods if pod.started and (release := pod.annotation(RELEASE_ANNOTATION))}
     if not started:
         return record
-    releases = sorted(started | present.intersection(record.releases), key=_numbers)
-    earlier = [release for release in (*record.releases, *releases) if _major(release) < _major(releases[-1])]
+    before = record.releases or ()
+    releases = sorted(started | present.intersection(before), key=_numbers)
+    earlier = [release for release in (*before, *releases) if _major(release) < _major(releases[-1])]
     return record.but(releases=tuple(releases), way_back=max(earlier, key=_numbers, default=record.way_back))
