@@ -1,5 +1,6 @@
 VENV := .venv/bin
 RUN := lab/lab run
+UPGRADE_VERSION ?= 4.2.4
 LOCK := $(VENV)/uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header --no-annotate pyproject.toml
 
 .PHONY: demo test lint unit integration e2e drills benchmark generate lock lab down
@@ -28,11 +29,13 @@ e2e: lab
 	$(RUN) pytest tests/e2e -v --durations=10
 
 drills: lab
-	$(RUN) pytest tests/drills -v --durations=0
+	PULSAR_VERSION=$(UPGRADE_VERSION) lab/lab up
+	UPGRADE_VERSION=$(UPGRADE_VERSION) $(RUN) pytest tests/drills -v --durations=0
 
 benchmark: lab
 	$(RUN) python -m benchmarks.first_message $(if $(CHART),--chart $(CHART))
 	$(RUN) python -m benchmarks.elastic $(if $(CHART),--chart $(CHART))
+	$(RUN) python -m benchmarks.storage $(if $(CHART),--chart $(CHART))
 
 generate: lab
 	$(RUN) python -m tools.generate

@@ -1,8 +1,7 @@
 """Times a roll of three brokers and the reaction to a surge, for the operator and the Apache Helm chart."""
 
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -10,41 +9,15 @@ from typing import Any
 import click
 
 from benchmarks.first_message import last_pod_ready
-from benchmarks.sides import EXTENSIBLE, NAMESPACE, PATIENCE, chart_option, install_with_chart, install_with_operator
-from lab.client import ClientPod, admin_secret
-from lab.kubectl import create_namespace, delete_namespace, get, install_operator, kubectl, until
+from benchmarks.rolls import OPEN, TOPICS, WARM_UP_SECONDS, client_pod, roll, settle_with
+from benchmarks.sides import EXTENSIBLE, NAMESPACE, PATIENCE, chart_option, install_with_chart
+from lab.client import ClientPod
+from lab.kubectl import get, install_operator, kubectl, until
 from lab.traffic import Traffic
 
-TOPICS = [f"orders-{n}" for n in range(24)]
-ROLL_RATE = 100
 LIMIT, CALM, SURGE = 100, 150, 400
-WARM_UP_SECONDS = 20
 GIVE_UP_SECONDS = 600
-OPEN = {feature: {"enabled": False} for feature in ("tls", "authentication")}
 AUTOSCALE = {"min": 3, "max": 10}
-
-
-@contextmanager
-def client_pod() -> Iterator[ClientPod]:
-    create_namespace(NAMESPACE, pod_security="privileged")
-    try:
-        yield ClientPod(NAMESPACE)
-    finally:
-        delete_namespace(NAMESPACE)
-
-
-def roll(side: str, client: ClientPod, connection: dict[str, str], restart: Callable[[], object]) -> None:
-    with Traffic(client, connection, TOPICS) as traffic:
-        traffic.ask(rate=ROLL_RATE)
-        time.sleep(WARM_UP_SECONDS)
-        traffic.ask(restart_counts=True)
-        start = time.monotonic()
-        restart()
-        seconds, counts = time.monotonic() - start, traffic.finish()
-    click.echo(
-        f"roll   {side:20} {seconds:4.0f} s  late {counts['late']:.0f}  longest {counts['longest']:.1f} s  "
-        f"failed {counts['failed']:.0f}  duplicates {counts['duplicates']:.0f}  out of order {counts['disordered']:.0f}"
-    )
 
 
 def seconds_until_backlog_falls(traffic: Traffic) -> tuple[float | None, float]:
@@ -91,14 +64,6 @@ def start_seconds(pod: Any) -> float:
     (ready,) = (each["lastTransitionTime"] for each in pod["status"]["conditions"] if each["type"] == "Ready")
     made = pod["metadata"]["creationTimestamp"]
     return (datetime.fromisoformat(ready) - datetime.fromisoformat(made)).total_seconds()
-
-
-def settle_with(**spec: Any) -> dict[str, str]:
-    install_with_operator(**spec)
-    generation = get(NAMESPACE, "pulsarcluster/pulsar")["metadata"]["generation"]
-    for goal in (f"jsonpath={{.status.observedGeneration}}={generation}", "condition=Reconciling=false"):
-        kubectl(NAMESPACE, "wait", f"--for={goal}", "pulsarcluster/pulsar", f"--timeout={PATIENCE}s")
-    return admin_secret(NAMESPACE, "pulsar")
 
 
 def start_afresh(earlier: dict[str, Any], **spec: Any) -> dict[str, str]:

@@ -121,15 +121,10 @@ def test_the_processes_got_their_settings(cluster):
 def test_every_ledger_spans_zones_from_the_first_one(cluster):
     for n in range(12):
         cluster.call("send", topic=f"spread-{n}", count=1)
-    nodes = {node["metadata"]["name"]: node["metadata"]["labels"] for node in get("e2e", "nodes")["items"]}
-    pods = cluster.pods("bookie")
-    zones = {
-        id_: nodes[pods[id_[:-5]]["spec"]["nodeName"]]["topology.kubernetes.io/zone"] for id_ in cluster.bookie_ids
-    }
+    zones = cluster.zones()
     assert len(set(zones.values())) == 3
-    ledgers = cluster.ledgers()
-    assert len(ledgers) > 12
-    assert {len({zone for id_, zone in zones.items() if id_ in ledger}) for ledger in ledgers} <= {2, 3}
+    assert len(cluster.ledgers()) > 12
+    cluster.assert_copies_span_zones()
     racks = json.loads(cluster.znodes("/bookies")["/bookies"])["default"]
     assert {id_: entry["rack"] for id_, entry in racks.items()} == {id_: f"/{zone}" for id_, zone in zones.items()}
     for broker in cluster.pods("broker"):
@@ -175,11 +170,13 @@ def test_the_policies_admit_what_a_working_cluster_uses_and_nothing_else(cluster
     storage = {("zookeeper", "zookeeper", port) for port in (2181, 2888, 3888)} | {
         *((client, "zookeeper", 2181) for client in ("bookie", "broker", "autorecovery", "operator")),
         *((client, "bookie", "data") for client in ("broker", "autorecovery")),
+        ("operator", "bookie", 8000),
     }
     sources = ("zookeeper", "bookie", "autorecovery", "broker", "operator", "client")
     assert admitted(cluster) == storage | {(source, "broker", port) for source in sources for port in (6651, 8443)}
     # The others are brief: they are used by the tests that empty a disk, and on each of the operator's passes.
     brief = {("zookeeper", "zookeeper", 2181), ("autorecovery", "bookie", "data"), ("operator", "zookeeper", 2181)}
+    brief |= {("operator", "bookie", 8000)}
     assert storage - brief <= established(cluster) <= storage
 
 
@@ -270,34 +267,27 @@ def test_storage_rolls_under_load_and_each_bookie_comes_back_as_itself(cluster):
     assert cluster.bookie_ids == ids
 
 
-def lose(cluster, pod, *disks):
-    cluster.kubectl("delete", "persistentvolumeclaim", *(f"{disk}-{pod}" for disk in disks), "--wait=false")
-    cluster.kubectl("delete", "pod", pod)
-
-
 def test_lost_disks_come_back_under_a_new_id_and_from_the_majority(cluster):
     old = cluster.bookie_ids[1]
     assert old in str(cluster.ledgers())
-    cluster.apply({"autoRecovery": {"config": {"lostBookieRecoveryDelay": 0}}})
-    cluster.await_settled()
     with cluster.under_load("lost-disk"):
-        lose(cluster, "orders-zookeeper-0", "log")
-        lose(cluster, "orders-bookie-1", "journal")
-        until(lambda: cluster.bookie_ids[1] != old, "a new identity", PATIENCE)
+        cluster.lose("orders-zookeeper-0", "log")
+        cluster.lose("orders-bookie-1", "journal")
+        until(lambda: cluster.events("BookieRetired"), "the old id to go, before the recovery delay ends", 115)
         cluster.await_settled()
     assert old not in str(cluster.znodes("/ledgers"))
-    assert old in cluster.exec("orders-bookie-1", "ls", "/volumes/ledgers")
+    until(lambda: old not in cluster.exec("orders-bookie-1", "ls", "/volumes/ledgers"), "its data to be removed")
     assert cluster.bookie_ids[1][-4:] != old[-4:]
 
 
-def test_deleting_and_applying_again_with_fewer_bookies_finds_all_messages(cluster):
+def test_deleting_and_applying_again_with_fewer_bookies_empties_the_last_and_finds_all_messages(cluster):
     connection, ids, instance = cluster.connection, cluster.bookie_ids, cluster.status["instanceId"]
     cluster.kubectl("delete", "pulsarcluster/orders")
     kubectl(OPERATOR_NAMESPACE, "delete", "pods", "--all", "--wait=false")
     cluster.apply({"bookies": {"replicas": 3}})
-    assert "Set it to 4" in cluster.await_reason("Stalled", "ScalingUnsupported")
-    cluster.apply()
     cluster.await_settled()
-    assert (cluster.bookie_ids, cluster.status["instanceId"]) == (ids, instance)
+    assert (cluster.bookie_ids, cluster.status["instanceId"]) == (ids[:3], instance)
+    assert ids[3] not in str(cluster.znodes("/ledgers"))
+    assert not [name for name in cluster.claims() if name.endswith("bookie-3")]
     cluster.assert_nothing_lost()
     assert cluster.client.call("admin", connection, path="/admin/v2/tenants")[0] == 200, "the earlier token and CA"
