@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from lab.kubectl import OPERATOR_NAMESPACE, get, install_operator, kubectl, power, until
+from lab.kubectl import OPERATOR_NAMESPACE, CommandError, get, install_operator, kubectl, power, until
 from pulsar_operator.api.pods import Pod
 from tests.drills.load import fill, load, running, single_copies_on, store_idle_topics, store_single_copies
 from tests.e2e.cluster import PATIENCE, ZONE
@@ -66,7 +66,8 @@ def test_all_of_it_can_be_read_with_another_bookie_stopped(cluster):
 def test_a_zookeeper_server_with_a_full_disk_is_rebuilt(cluster):
     old = cluster.members("zookeeper")[1]
     with load(cluster, "full-zookeeper"):
-        fill(cluster, "shop-zookeeper-1", "data", 1)
+        with pytest.raises(CommandError, match="No space left"):
+            fill(cluster, "shop-zookeeper-1", "data", 1.1)
         until(lambda: old not in cluster.members("zookeeper"), "new disks", PATIENCE)
         cluster.await_settled()
 

@@ -179,3 +179,54 @@ async def test_a_file_system_that_grows_only_when_mounted_again_costs_one_restar
     assert world.deleted("Pod") == []
     await world.run(900, every=30)
     assert world.deleted("Pod") == ["orders-bookie-2"]
+
+
+async def test_full_disks_that_cannot_expand_get_enough_spares_at_once_outside_any_window(world):
+    full = {bookie.id for bookie in world.record.bookies}
+    spread_ledgers(world)
+
+    def stay_full():
+        for bookie in full.intersection(world.storage.writable()):
+            world.pulsar.register(bookie, read_only=True)
+        world.storage.used = {bookie.pod: 0.96 for bookie in world.record.bookies if bookie.id in full}
+
+    world.after_step = stay_full
+    never = {"maintenanceWindows": [{"cron": "0 0 29 2 *", "duration": "1m"}]}
+    await world.declare(never | {"bookies": {"ledgers": {"size": "1Ti"}}}).finish()
+    assert full.isdisjoint(members(world))
+    assert (len(world.record.bookies), world.holding()) == (4, {"Ready"})
+
+
+async def test_an_interrupted_discard_stops_no_voter_that_the_quorum_has_come_to_need(world):
+    world.declare({"zookeeper": {"replace": world.status["zookeeper"]["members"][1:2]}})
+    await world.until(lambda: world.deleted(CLAIM))
+    world.frozen = {"orders-zookeeper-0"}
+    world.step()
+    await world.run(60, every=10)
+    assert world.deleted("Pod") == []
+    world.frozen = set()
+    await world.finish()
+    assert world.deleted("Pod") == ["orders-zookeeper-1"]
+
+
+async def test_a_given_up_bookie_that_comes_back_in_mid_discard_is_emptied_before_it_stops(world):
+    bookie = world.record.bookies[1]
+    world.crashing = {world.pod_uids()[bookie.pod]}
+    world.step()
+    await world.declare({"bookies": {"replace": [bookie.id]}}).until(lambda: world.deleted(CLAIM))
+    world.crashing = set()
+    world.step()
+    world.storage.add(bookie)
+    await world.finish()
+    assert not world.storage.on(bookie.id)
+    assert (bookie.id in members(world), world.holding()) == (False, {"Ready"})
+
+
+async def test_claims_stay_while_an_earlier_identitys_last_copy_is_on_them(world):
+    old = world.record.bookies[1]
+    world.storage.add(old)
+    world.disks["journal-orders-bookie-1"].clear()
+    await world.run(30, every=3)
+    world.delete_node("node1")
+    await world.declare({"bookies": {"replaceAfterNodeLoss": "10s"}}).run(60, every=3)
+    assert (world.deleted(CLAIM), world.condition("Stalled")["reason"]) == ([], "LastCopy")

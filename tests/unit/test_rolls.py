@@ -241,3 +241,20 @@ async def test_a_revocation_does_not_wait_for_the_window(world):
     before = world.pod_uids()
     await world.declare(tonight(world) | {"security": {"authentication": {"adminTokenRevision": "2"}}}).finish()
     assert restarted(world, before) == {"broker"}
+
+
+async def test_drains_stay_gated_while_the_spec_is_refused(world):
+    world.pulsar.under_replicated = True
+    await world.declare({"version": "9.0.0"}).settle()
+    assert budget(world, "bookie") == 0
+    world.pulsar.under_replicated = False
+    await world.settle()
+    assert budget(world, "bookie") == 1
+
+
+async def test_a_bookie_that_has_no_node_yet_does_not_count_as_a_spare():
+    world = await settled({"bookies": {"replicas": 2}})
+    await world.declare(
+        {"bookies": {"replicas": 3, "journal": {"storageClassName": "typo"}, "config": {"a": 1}}}
+    ).settle()
+    assert world.deleted("Pod") == []

@@ -8,6 +8,7 @@ POD, INSTANCE = "orders-bookie-0", "instance-1"
 @pytest.fixture(autouse=True)
 def termination_log(tmp_path, monkeypatch):
     monkeypatch.setattr(common, "TERMINATION_LOG", tmp_path / "termination-log")
+    monkeypatch.setattr(bookie, "REFUSED", tmp_path / "refused")
 
 
 @pytest.fixture
@@ -47,6 +48,16 @@ def test_disks_that_lost_data_never_start_under_the_old_id(disks, surviving):
         choose(disks, f"{POD}-3181 used")
     assert choose(disks, f"{POD}-3185 new") == f"{POD}-3185"
     assert all((disk / f"{POD}-3181/current/0.log").exists() for disk in disks[surviving])
+
+
+def test_an_offer_is_refused_once_and_then_the_next_is_awaited(disks, tmp_path, monkeypatch):
+    monkeypatch.setattr(bookie, "OFFER", tmp_path / "offer")
+    bookie.OFFER.write_text(f"{POD}-3181 used")
+    with pytest.raises(SystemExit, match="DiskLost"):
+        choose(disks, bookie.next_offer())
+    assert not bookie.next_offer()
+    bookie.OFFER.write_text(f"{POD}-3185 new")
+    assert choose(disks, bookie.next_offer()) == f"{POD}-3185"
 
 
 def test_a_stale_offer_does_not_revive_an_id_that_has_run(disks):

@@ -57,6 +57,7 @@ class StorageWatch:
         self._pulsar = pulsar
         self.survey = _Reading[Survey](clock, wake)
         self.disks = _Reading[dict[str, DiskUse]](clock, wake)
+        self._absent: frozenset[str] = frozenset()
 
     def stop(self) -> None:
         self.survey.drop()
@@ -78,6 +79,10 @@ class StorageWatch:
             uses = await asyncio.gather(*map(self._pulsar.disk_use, ips.values()))
             return {bookie: use for bookie, use in zip(ips, uses, strict=True) if use and use.total}
 
+        # A bookie that is back can get ledgers that the survey has not seen.
+        if self._absent & metadata.registered:
+            self.survey.drop()
+        self._absent = down_bookies(seen, record) - metadata.registered
         if plan.needs_survey:
             self.survey.ask(survey, SURVEY_PAUSE)
         else:

@@ -22,7 +22,6 @@ def with_known_bookies(seen: Observation, record: Record, metadata: Metadata) ->
     known = _known_identities(seen, record, metadata)
     # A disk that was only missing for a while brings its earlier identity back. A dead bookie's registration lingers.
     started = {pod.name for pod in seen.pods(Component.BOOKIE) if pod.started and not pod.terminating}
-    started -= {record.discard.pod} if record.discard else set()
     serving = {bookie.id for bookie in known.values() if bookie.id in metadata.registered and bookie.pod in started}
     recorded, lost = ({bookie.id for bookie in each} for each in (record.bookies, record.former_bookies))
     by_claim = sorted(known.values(), key=lambda bookie: (bookie.id in serving, bookie.id in recorded, bookie.port))

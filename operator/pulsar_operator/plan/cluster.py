@@ -78,7 +78,7 @@ def _members(seen: Observation, spec: ClusterSpec) -> tuple[Change, int]:
     record = identity.with_instance_id(identity.current_record(seen, spec, claims_of(seen)), seen.metadata)
     record = releases.with_releases(seen, identity.with_message_size(seen, record))
     releases.check_hop(record, spec.version)
-    if trusted := identity.trusted_metadata(seen, record):
+    if not seen.paused and (trusted := identity.trusted_metadata(seen, record)):
         return change_members(seen, spec, record, trusted)
     return Change(record), bookie_count.wanted_bookies(spec, record)
 
@@ -182,6 +182,7 @@ def plan_cluster(seen: Observation) -> Plan:
         plan = _decide(seen)
     except Refusal as refusal:
         plan = Plan(record, actions=list(_release(seen, record)), refusals=[refusal])
+        plan.actions += evictions.keep_gates(seen, record) if record else ()
     # This holds even while the spec is refused.
     if plan.record and (lost := identity.lost_metadata(seen, plan.record)):
         plan.refusals.insert(0, lost)

@@ -2,10 +2,13 @@
 
 from pulsar_operator.api import znodes
 from pulsar_operator.api.actions import Action, Announce, Delete, DeleteNode
+from pulsar_operator.api.names import Component
 from pulsar_operator.api.observation import Metadata, Observation
-from pulsar_operator.api.record import Discard, Record
+from pulsar_operator.api.pods import Pod
+from pulsar_operator.api.record import BookieIdentity, Discard, Record
 from pulsar_operator.plan.claims import Claim, claims_of
 from pulsar_operator.plan.members import Change, Departure
+from pulsar_operator.plan.storage_health import zookeeper_shortfalls
 
 
 def _remaining(seen: Observation, discard: Discard) -> list[Claim]:
@@ -25,27 +28,46 @@ def begin(seen: Observation, record: Record, departure: Departure, emptied: bool
     return Change(record.but(discard=discard), actions, f"deleting the claims of {departure.id}", is_busy=True)
 
 
+def running_bookie(seen: Observation, metadata: Metadata, discard: Discard) -> Pod | None:
+    pod = seen.pod(discard.pod)
+    return pod if pod and pod.started and not pod.terminating and discard.member in metadata.registered else None
+
+
 def settle(seen: Observation, record: Record, metadata: Metadata) -> Record:
-    """Until a discard has begun it is decided anew on each pass. After that its bookie is no longer a member."""
+    """Until a discard has begun it is decided anew on each pass. After that its bookie is a member until it stops."""
     if not (discard := record.discard):
         return record
-    has_cookie = discard.member in metadata.cookies
     whole = [claim for claim in _remaining(seen, discard) if not claim.terminating]
-    if len(whole) == len(discard.claims) and (has_cookie or not discard.emptied):
+    if len(whole) == len(discard.claims) and (discard.member in metadata.cookies or not discard.emptied):
         return record.but(discard=None)
+    bookie = BookieIdentity.from_cookie(discard.member)
+    if bookie and running_bookie(seen, metadata, discard):
+        return record if bookie in record.bookies else record.but(bookies=(*record.bookies, bookie))
+    return _without_member(record, metadata, discard)
+
+
+def _without_member(record: Record, metadata: Metadata, discard: Discard) -> Record:
     gone = [bookie for bookie in record.bookies if bookie.id == discard.member]
+    may_be_named = discard.member in metadata.cookies or discard.member in metadata.writable
     return record.but(
         bookies=tuple(bookie for bookie in record.bookies if bookie not in gone),
-        former_bookies=(*record.former_bookies, *(gone if has_cookie or discard.member in metadata.writable else ())),
+        former_bookies=(*record.former_bookies, *(gone if may_be_named else ())),
     )
 
 
-def finish(seen: Observation, record: Record, discard: Discard) -> Change:
+def finish(seen: Observation, record: Record, metadata: Metadata, discard: Discard) -> Change:
+    # A StatefulSet that is to shrink does so first, or it would make new claims.
+    record = _without_member(record, metadata, discard)
     progress, remaining = f"deleting the claims of {discard.member}", _remaining(seen, discard)
     if not remaining:
         return Change(record.but(discard=None), progress=progress, is_busy=True)
-    actions: list[Action] = [Delete(claim.raw) for claim in remaining if not claim.terminating]
+    change = Change(record, [Delete(claim.raw) for claim in remaining if not claim.terminating], progress, is_busy=True)
+    if discard.pod in seen.zookeeper:
+        change.stopping = Component.ZOOKEEPER
+        if hindrance := next(zookeeper_shortfalls(seen, record), None):
+            change.progress = f"{progress}; waiting because {hindrance}"
+            return change
     # A claim stays while a pod on a node mounts it, and no pod gets a node while its claim is being deleted.
     if (pod := seen.pod(discard.pod)) and pod.node and not pod.is_stopping(seen.now):
-        actions.append(Delete(pod.raw, at_once=pod.terminating))
-    return Change(record, actions, progress, is_busy=True)
+        change.actions.append(Delete(pod.raw, at_once=pod.terminating))
+    return change

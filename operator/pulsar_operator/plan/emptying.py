@@ -6,23 +6,18 @@ from datetime import timedelta
 from pulsar_operator.api.actions import Action, Announce, SetReadOnly
 from pulsar_operator.api.cluster import ClusterSpec
 from pulsar_operator.api.errors import Refusal
-from pulsar_operator.api.fields import amount
-from pulsar_operator.api.ledgers import Survey
 from pulsar_operator.api.names import LEAVING_ANNOTATION, Component, ordinal_of
 from pulsar_operator.api.observation import Metadata, Observation
-from pulsar_operator.api.record import Record
+from pulsar_operator.api.record import Discard, Record
 from pulsar_operator.plan import discards
 from pulsar_operator.plan.bookie_count import wanted_bookies
-from pulsar_operator.plan.claims import claims_of
+from pulsar_operator.plan.bookie_room import Room
 from pulsar_operator.plan.members import Change, Departure, annotate
-from pulsar_operator.plan.storage_health import serving_bookies, shortfalls, writable_bookies
+from pulsar_operator.plan.storage_health import serving_bookies, shortfalls
 from pulsar_operator.plan.windows import wait_for_window
 
-# Compaction stops at 90%.
-FULLEST = 0.85
 # Brokers learn of a read-only bookie through a watch, and could put a ledger on it until then.
 NEWS_TRAVELS = timedelta(seconds=5)
-GIB = 1 << 30
 
 
 def is_leaving(departure: Departure) -> bool:
@@ -49,7 +44,8 @@ class _Emptying:
             iter(shortfalls(seen, record)), "other members are being changed" if others.is_busy else None
         )
         self.wanted = wanted_bookies(spec, record)
-        self.ensemble = max(record.quorum_for(spec).ensemble, seen.survey.largest_ensemble if seen.survey else 0)
+        self.room = Room(seen, spec, record)
+        self.spares = max(len(seen.pods(Component.BOOKIE)) - self.wanted, 0)
 
     def surplus(self, keep: int) -> Departure | None:
         """A StatefulSet can only lose its highest ordinal."""
@@ -57,90 +53,52 @@ class _Emptying:
         pod = self.seen.pod(last.pod) if last and last.ordinal >= keep else None
         return Departure(pod, last.id, f"{self.wanted} bookies are wanted") if last and pod else None
 
-    def too_few_left(self) -> Refusal | None:
-        if self.ensemble <= self.wanted:
-            return None
-        survey, cure = self.seen.survey, "or lower spec.quorum"
-        if self.record.quorum_for(self.spec).ensemble <= self.wanted and survey and survey.widest:
-            cure = f"or wait until such ledgers, like {survey.widest.id} ({survey.widest.topic}), have been deleted"
-        message = f"spec.bookies.replicas: a ledger needs {self.ensemble} bookies. Keep that many, {cure}"
-        return Refusal(message, "TooFewBookies")
-
-    def too_small(self) -> Refusal | None:
-        """Only where the disks shrink: a volume can share its file system, whose use then says too much."""
-        ledgers = self.spec.bookies.ledgers
-        has_larger = any(
-            claim.kind == "ledgers" and amount(claim.size) > amount(ledgers.size) for claim in claims_of(self.seen)
-        )
-        used = sum(use.used for use in self.seen.disks.values())
-        if not has_larger or used <= FULLEST * float(amount(ledgers.size)) * ledgers.count * self.wanted:
-            return None
-        message = (
-            f"spec.bookies.ledgers.size: {used / GIB:.1f}Gi are stored, which would not fit. Raise it, or replicas"
-        )
-        return Refusal(message, "DataWouldNotFit")
-
-    def shortage(self, departure: Departure, survey: Survey) -> float:
-        """The bytes that the others have no room for."""
-        others = [self.seen.disks[each.id] for each in writable_bookies(self.seen, self.record, departure.pod.name)]
-        needed = min(self.seen.disks[departure.id].used, survey.of(departure.id).most_bytes)
-        return needed - sum(max(FULLEST * use.total - use.used, 0) for use in others)
-
-    def lack_of_writers(self, departure: Departure) -> str | None:
-        others = len(writable_bookies(self.seen, self.record, departure.pod.name))
-        return f"{others} other bookies are writable, of {self.ensemble} needed" if others < self.ensemble else None
-
     def turn_read_only(self, departure: Departure) -> list[Action]:
         pod = departure.pod
         return [annotate(pod, LEAVING_ANNOTATION, self.seen.now.isoformat()), SetReadOnly(pod.ip or "", True)]
 
     def begin(self, departure: Departure, is_replacement: bool) -> Change:
-        seen, serving = self.seen, serving_bookies(self.seen, self.record)
-        change = Change(self.record, needs_survey=True)
-        is_measured = all(bookie.id in seen.disks for bookie in serving)
+        seen, room, serving = self.seen, self.room, serving_bookies(self.seen, self.record)
+        change = Change(self.record, progress=f"emptying {departure.id}, as {departure.why}", needs_survey=True)
         hindrance = self.hindrance
-        if not hindrance and is_replacement and sum(bookie.ordinal < self.wanted for bookie in serving) < self.wanted:
-            hindrance = "not all bookies have started"
-        if hindrance or not seen.survey or not is_measured:
+        if is_replacement and sum(bookie.ordinal < self.wanted for bookie in serving) < self.wanted:
+            hindrance = hindrance or "not all bookies have started"
+        elif not seen.survey or not all(bookie.id in seen.disks for bookie in self.record.bookies):
             hindrance = hindrance or "the ledgers and disks have not been read yet"
-        elif refusal := self.too_few_left() or (self.too_small() if is_replacement else None):
-            change.refusals.append(refusal)
-            return change
-        elif (shortage := self.shortage(departure, seen.survey)) > 0:
-            hindrance = f"the other bookies lack {shortage / GIB:.1f}Gi for its data"
-            change.needs_spare = is_replacement
-            if not is_replacement or len(self.record.bookies) > self.wanted:
-                cure = f"{departure.id} stays, as {hindrance}. Raise spec.bookies.replicas or ledgers.size"
-                change.refusals.append(Refusal(cure, "DataWouldNotFit"))
+        elif refusal := room.too_few_left() or (room.too_small() if is_replacement else None):
+            return Change(self.record, refusals=[refusal], needs_survey=True)
         else:
-            # With a spare, writes also survive the loss of another bookie meanwhile.
-            change.needs_spare = is_replacement and self.wanted - 1 <= self.ensemble
-            hindrance = self.lack_of_writers(departure)
-        change.progress = f"emptying {departure.id}, as {departure.why}"
+            shortage = room.shortage(departure, seen.survey)
+            hindrance = hindrance or shortage or room.lack_of_writers(departure)
+            change.spares = room.spares_for(departure, bool(shortage)) if is_replacement else 0
+            if shortage and change.spares <= max(len(serving) - self.wanted, 0):
+                cure = f"{departure.id} stays, as {shortage}. Raise spec.bookies.replicas or ledgers.size"
+                change.refusals.append(Refusal(cure, "DataWouldNotFit"))
         if hindrance:
-            change.progress += f"; waiting because {hindrance}"
+            change.progress = f"{change.progress}; waiting because {hindrance}"
         else:
             change.actions += self.turn_read_only(departure)
             change.actions.append(Announce("EmptyingBookie", f"Emptying {departure.id}, as {departure.why}"))
             change.emptying, change.is_busy = departure.id, True
         return change
 
-    def go_on(self, departure: Departure) -> Change:
-        seen, survey, since = self.seen, self.seen.survey, departure.pod.marked_at(LEAVING_ANNOTATION)
+    def go_on(self, departure: Departure) -> Change | None:
+        """None once it holds nothing, can get nothing, and may stop."""
+        survey, since = self.seen.survey, departure.pod.marked_at(LEAVING_ANNOTATION)
         change = Change(self.record, progress=f"emptying {departure.id}, as {departure.why}", needs_survey=True)
-        if hindrance := self.lack_of_writers(departure):
+        if hindrance := self.room.lack_of_writers(departure):
             change.progress = f"{change.progress}; waiting because {hindrance}"
             return change
         change.emptying = departure.id
-        if departure.id in self.metadata.writable and departure.pod.ready:
-            change.actions += self.turn_read_only(departure)
-        elif survey and since and survey.began > since + NEWS_TRAVELS:
+        if not since or departure.id not in self.metadata.read_only:
+            change.actions += self.turn_read_only(departure) if departure.pod.ready else []
+        elif survey and survey.began > since + NEWS_TRAVELS:
             if (ledgers := survey.of(departure.id).ledgers).count:
                 change.progress = f"{change.progress}; {ledgers.count} ledgers are left: {ledgers}"
             elif self.hindrance:
                 change.progress = f"{departure.id} is empty; waiting because {self.hindrance}"
             else:
-                return discards.begin(seen, self.record, departure, emptied=True)
+                return None
         return change
 
     def plan(self, pending: list[Departure]) -> Change:
@@ -148,12 +106,16 @@ class _Emptying:
         pending = [each for each in pending if ordinal_of(each.pod.name) < self.wanted]
         due = [each for each in pending if is_leaving(each) or not (wait and each.is_chore)]
         # Bookies that are to go anyway serve as spares first.
-        surplus = self.surplus(self.wanted + bool(pending))
+        surplus = self.surplus(self.wanted + (self.room.most_spares if pending else 0))
         departure = max([*due, *filter(None, [surplus])], key=is_leaving, default=None)
         if not departure:
             return Change(self.record, deferred=f"{len(pending)} bookies need new disks; {wait}" if pending else None)
-        change = self.go_on(departure) if is_leaving(departure) else self.begin(departure, departure is not surplus)
-        change.needs_spare |= bool(due) and len(self.seen.pods(Component.BOOKIE)) > self.wanted
+        if not is_leaving(departure):
+            change = self.begin(departure, departure is not surplus)
+        else:
+            change = self.go_on(departure) or discards.begin(self.seen, self.record, departure, emptied=True)
+        change.needs_survey = True
+        change.spares = max(change.spares, self.spares if departure is not surplus else 0)
         return change
 
 
@@ -162,3 +124,13 @@ def empty_bookies(
 ) -> Change:
     """`others` is what this pass does already."""
     return _Emptying(seen, spec, others, metadata).plan(pending)
+
+
+def empty_again(
+    seen: Observation, spec: ClusterSpec, record: Record, metadata: Metadata, discard: Discard
+) -> Change | None:
+    """A discard can be interrupted for long, and its bookie may have come back or taken ledgers meanwhile."""
+    if not (pod := discards.running_bookie(seen, metadata, discard)):
+        return None
+    departure = Departure(pod, discard.member, "its claims are being deleted")
+    return _Emptying(seen, spec, Change(record), metadata).go_on(departure)

@@ -66,8 +66,10 @@ def heal(seen: Observation, record: Record, metadata: Metadata, given_up: list[D
     holdings = {bookie: holding for bookie in lost if (holding := _holding(seen, metadata, bookie))}
     is_current = bool(seen.survey and seen.survey.down == down_bookies(seen, record))
     change = _retire(seen, record, metadata)
-    safe = (each for each in given_up if is_current and each.id in holdings and not holdings[each.id].at_risk.count)
-    if departure := next(safe, None):
+    safe = {bookie for bookie, holding in holdings.items() if is_current and not holding.at_risk.count}
+    # A pod's claims can still hold what its earlier identities stored.
+    unsafe_pods = {bookie.rpartition("-")[0] for bookie in lost if bookie not in safe}
+    if departure := next((each for each in given_up if each.pod.name not in unsafe_pods), None):
         change = discards.begin(seen, record, departure)
     elif given_up:
         change.progress = f"checking that {given_up[0].id} has left ZooKeeper and holds no last copy"

@@ -43,7 +43,8 @@ class Change:
     stopping: Component | None = None
     emptying: str | None = None
     """The bookie that the copier should work on."""
-    needs_spare: bool = False
+    spares: int = 0
+    """Bookies to run beyond the wanted ones."""
     needs_survey: bool = False
 
 
@@ -78,7 +79,8 @@ def replacements(seen: Observation, spec: ClusterSpec, record: Record, component
             is_down = is_broken(seen, pod) or (pod.terminating and not pod.is_stopping(seen.now))
             found.append(Departure(pod, member, why, is_given_up=is_down))
         elif name in unfit:
-            found.append(Departure(pod, member, unfit[name], is_chore=True))
+            is_full = bool(seen.metadata and member in seen.metadata.read_only)
+            found.append(Departure(pod, member, unfit[name], is_chore=not is_full))
     return sorted(found, key=lambda each: (not each.is_given_up, each.is_chore, -ordinal_of(each.pod.name)))
 
 

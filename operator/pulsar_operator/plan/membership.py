@@ -19,17 +19,19 @@ def _joined(first: Change, second: Change) -> Change:
         first.refusals + second.refusals,
         first.is_busy or second.is_busy,
         first.stopping or second.stopping,
-        second.emptying,
-        second.needs_spare,
+        first.emptying or second.emptying,
+        second.spares,
         first.needs_survey or second.needs_survey,
     )
 
 
 def _step(seen: Observation, spec: ClusterSpec, record: Record, metadata: Metadata) -> Change:
     if record.discard:
-        finishing = discards.finish(seen, record, record.discard)
+        again = emptying.empty_again(seen, spec, record, metadata, record.discard)
+        finishing = again or discards.finish(seen, record, metadata, record.discard)
         # A claim can take long to go, and copies should not wait for that.
-        return _joined(finishing, lost_disks.heal(seen, finishing.record, metadata, []))
+        healing = lost_disks.heal(seen, finishing.record, metadata, [])
+        return _joined(finishing, healing)
     pending = replacements(seen, spec, record, Component.BOOKIE)
     change = lost_disks.heal(seen, record, metadata, [each for each in pending if each.is_given_up])
     if not change.record.discard:
@@ -44,7 +46,7 @@ def change_members(seen: Observation, spec: ClusterSpec, record: Record, metadat
     """Also returns the fewest bookies that should run."""
     record = bookies.with_known_bookies(seen, discards.settle(seen, record, metadata), metadata)
     change = _step(seen, spec, with_growth(seen, spec, record), metadata)
-    least = wanted_bookies(spec, change.record) + change.needs_spare
+    least = wanted_bookies(spec, change.record) + change.spares
     change.record = bookies.with_new_bookies(seen, change.record, least)
     change.actions += note_stranded(seen, spec, record)
     change.refusals += unknown_members(seen, spec, record)

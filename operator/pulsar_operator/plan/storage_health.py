@@ -62,9 +62,11 @@ def shortfalls(seen: Observation, record: Record) -> list[str]:
     return list(dict.fromkeys([*zookeeper_shortfalls(seen, record), *bookie_shortfalls(seen, record)]))
 
 
-def lack_of_writers(seen: Observation, record: Record, ensemble: int, stopping: str | None = None) -> str | None:
+def lack_of_writers(
+    seen: Observation, record: Record, ensemble: int, bookies: int, stopping: str | None = None
+) -> str | None:
     """Why the bookie `stopping`, or else any one, cannot be spared. With no more than an ensemble, none ever could."""
     writable = {bookie.pod for bookie in writable_bookies(seen, record)}
-    if (stopping and stopping not in writable) or len(writable) >= min(ensemble + 1, len(record.bookies)):
+    if (stopping and stopping not in writable) or len(writable) >= min(ensemble + 1, bookies):
         return None
     return f"only {len(writable)} bookies are writable, and a ledger needs {ensemble}"

@@ -10,7 +10,7 @@ from pulsar_operator.plan.children import is_applied, live_twin
 from pulsar_operator.plan.claims import claims_of, replace_unusable_claims
 from pulsar_operator.plan.differences import what_changed
 from pulsar_operator.plan.roll import UNREADY_PATIENCE_SECONDS, Roll, deferral, is_broken, is_failing, is_suspect
-from pulsar_operator.plan.storage_health import lack_of_writers, shortfalls
+from pulsar_operator.plan.storage_health import down_bookies, lack_of_writers, shortfalls
 from pulsar_operator.plan.volumes import grows_only_offline
 from pulsar_operator.render.blueprint import Blueprint
 
@@ -27,9 +27,9 @@ def _current_revision(seen: Observation, stateful_set: Object) -> str | None:
 class _Tier:
     def __init__(self, seen: Observation, component: Component, stateful_set: Object, revision: str) -> None:
         self.seen, self.component, self.stateful_set, self.revision = seen, component, stateful_set, revision
-        claims = [claim for claim in claims_of(seen) if claim.conditions]
+        self.claims = [claim for claim in claims_of(seen) if claim.conditions]
         pods = [pod for pod in seen.pods(component) if ordinal_of(pod.name) < stateful_set["spec"]["replicas"]]
-        outdated = [pod for pod in pods if self._is_old(pod) or grows_only_offline(seen, pod, claims)]
+        outdated = [pod for pod in pods if self._is_old(pod) or self.is_growing(pod)]
         self.is_suspect = is_suspect([pod for pod in pods if not self._is_old(pod)])
         self.broken = [pod for pod in outdated if is_broken(seen, pod)]
         # A bookie that is being emptied is about to go anyway.
@@ -41,6 +41,9 @@ class _Tier:
 
     def _is_old(self, pod: Pod) -> bool:
         return pod.label("controller-revision-hash") != self.revision
+
+    def is_growing(self, pod: Pod) -> bool:
+        return grows_only_offline(self.seen, pod, self.claims)
 
     def _order(self, pod: Pod) -> tuple[bool, bool, int]:
         """ZooKeeper's leader goes last, which costs one election in all. A full bookie costs no writer."""
@@ -59,9 +62,13 @@ class _Tier:
     def roll(self, cluster: Blueprint, hindrance: str | None) -> Roll:
         seen, pod, is_bookie = self.seen, self.outdated[0], self.component is Component.BOOKIE
         left = f"{len(self.outdated)} {self.component} pods are out of date, as {self.reason(pod)}"
-        hindrance = next(iter(shortfalls(seen, cluster.record)), hindrance)
-        if is_bookie and not hindrance:
-            hindrance = lack_of_writers(seen, cluster.record, cluster.quorum.ensemble, pod.name)
+        record, counts = cluster.record, (cluster.quorum.ensemble, cluster.replicas(Component.BOOKIE))
+        lack = lack_of_writers(seen, record, *counts, pod.name) if is_bookie else None
+        # Copies cannot be restored before a full bookie has room again.
+        frees_space = is_bookie and self.is_growing(pod) and lack_of_writers(seen, record, *counts)
+        if not frees_space or down_bookies(seen, record).intersection(bookie.id for bookie in record.bookies):
+            hindrance = next(iter(shortfalls(seen, record)), hindrance)
+        hindrance = hindrance or lack
         if hindrance:
             return Roll([], f"{left}; waiting because {hindrance}")
         actions = self.restart(pod) if evictions.are_refused(seen, self.component) else []
@@ -83,7 +90,9 @@ def roll_storage(seen: Observation, cluster: Blueprint, stateful_sets: dict[Comp
             return Roll(tier.restart(pod), f"replacing {pod.name}, which is broken and out of date", True)
     roll, is_on_its_way = Roll(), any(tier.is_on_its_way for tier in tiers)
     if first := next((each for each in tiers if each.outdated), None):
-        if deferred := deferral(seen, cluster.spec, [pod for each in tiers for pod in each.outdated]):
+        is_growing = any(tier.is_growing(pod) for tier in tiers for pod in tier.outdated)
+        outdated = [pod for tier in tiers for pod in tier.outdated]
+        if not is_growing and (deferred := deferral(seen, cluster.spec, outdated)):
             roll.deferred = deferred
         else:
             hindrance = "members are being changed" if is_busy else "a pod is starting" if is_on_its_way else None

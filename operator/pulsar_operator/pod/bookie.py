@@ -7,10 +7,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from .common import POLL_SECONDS, VOLUMES, await_metadata, begin, give_up, launch, say, write_conf
+from .common import POLL_SECONDS, SCRATCH, VOLUMES, await_metadata, begin, give_up, launch, say, write_conf
 
 OFFER = Path("/opt/pulsar-operator/offer/identity")
 COOKIE = "current/VERSION"
+# It outlives the container, but not the pod.
+REFUSED = SCRATCH.with_name("refused-offer")
 MIB = 1 << 20
 SWEEP_SECONDS = 20
 
@@ -54,11 +56,18 @@ def choose_identity(disks: list[Path], pod: str, instance_id: str, cookies: list
     if state == "used" and bookie_id == stored:
         return bookie_id
     if state == "used" or has_run(disks, bookie_id):
+        REFUSED.write_text(offered)
         give_up("DiskLost", bookie_id, "a disk has lost this bookie's data; the pod starts again under a new identity")
     for disk in disks:
         # A first start that died between its cookies on disk and the one in ZooKeeper could never start again.
         (disk / bookie_id / COOKIE).unlink(missing_ok=True)
     return bookie_id
+
+
+def next_offer() -> str:
+    """Giving up over the same one again would only cost the kubelet's back-off."""
+    offer = OFFER.read_text()
+    return "" if REFUSED.exists() and REFUSED.read_text() == offer else offer
 
 
 def file_sizes(disks: list[Path]) -> dict[str, str]:
@@ -110,7 +119,7 @@ def main() -> None:
     begin()
     pod, disks = os.environ["POD_NAME"], [VOLUMES / disk for disk in os.environ["DISKS"].split(",")]
     instance_id, cookies = await_metadata(read_cookies)
-    bookie_id = choose_identity(disks, pod, instance_id, cookies, OFFER.read_text)
+    bookie_id = choose_identity(disks, pod, instance_id, cookies, next_offer)
 
     def directories(kind: str) -> str:
         return ",".join(str(disk / bookie_id) for disk in disks if disk.name.startswith(kind))

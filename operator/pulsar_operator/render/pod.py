@@ -28,6 +28,8 @@ DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
 # A container waits for what it needs, and a bookie may replay its journal for long: neither is a reason to kill it.
 _A_WEEK = 7 * 24 * 3600
 _IN_QUORUM = f"exec 3<>/dev/tcp/127.0.0.1/{ZOOKEEPER_PORT}; printf srvr >&3; read -rd '' -u3; [[ $REPLY == *Mode:* ]]"
+# On a full disk ZooKeeper fails to rejoin over and over, but never exits. Its start script reports that.
+_HAS_SPACE = f"(for disk in {VOLUMES}/*; do [[ $(stat -f -c %a $disk) -gt 255 ]] || exit; done)"
 # Writers then move on at their next message, instead of when their connection breaks. It covers evictions too.
 _TURN_READ_ONLY = (
     """curl -s -m 5 -X PUT -d '{"readOnly":true}' """
@@ -70,7 +72,10 @@ def _probes(cluster: Blueprint, component: Component) -> Object:
         "startupProbe": started | {"periodSeconds": 1, "failureThreshold": _A_WEEK},
         "readinessProbe": check | {"periodSeconds": 5 if component is Component.ZOOKEEPER else 10},
     }
-    # Storage has no liveness probe: restarting a member that is merely slow, or without a quorum, makes things worse.
+    # Restarting a member of the storage that is merely slow, or without a quorum, would make things worse.
+    if component is Component.ZOOKEEPER:
+        command = ["bash", "-c", f"{_HAS_SPACE} || {{ {_IN_QUORUM}; }}"]
+        probes["livenessProbe"] = {"exec": {"command": command}, "timeoutSeconds": 10, "periodSeconds": 15}
     if component is Component.BROKER:
         probes["livenessProbe"] = check | {"periodSeconds": 30, "failureThreshold": 6}
     return probes
