@@ -16,7 +16,7 @@ from lab.kubectl import CommandError, get, install_operator, kubectl, until
 
 LOSER = "pulsar-bookie-1"
 STORED_TOPICS, STORED_MESSAGES, MESSAGE_BYTES = 16, 32, 1 << 20
-GIVE_UP_SECONDS = 400
+GIVE_UP_SECONDS = 180
 # Prints how many ledgers name a bookie, and how many are marked for copying.
 COUNT = """
 import json, sys

@@ -1,5 +1,6 @@
 """Edits of ZooKeeper and the bookies, on one cluster of the default size. The tests run in order."""
 
+import json
 import re
 from concurrent.futures import ThreadPoolExecutor
 
@@ -29,6 +30,18 @@ def cluster(operator):
 
 def restarted_since(cluster, before):
     return {name for name, life in cluster.lives().items() if name in before and life != before[name]}
+
+
+def may_be_evicted(pod):
+    eviction = json.dumps({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}})
+    path = f"/api/v1/namespaces/changes/pods/{pod}/eviction?dryRun=All"
+    try:
+        kubectl("changes", "create", "--raw", path, "--filename=-", stdin=eviction)
+    except CommandError as error:
+        if "disruption budget" in str(error):
+            return False
+        raise
+    return True
 
 
 def voters(cluster):
@@ -62,6 +75,8 @@ def test_a_bad_edit_stops_at_the_first_pod_and_a_revert_repairs_it(cluster, edit
     with load(cluster, reason):
         cluster.apply(edit)
         cluster.await_reason("Stalled", reason)
+        pods = cluster.pods("bookie" if "bookies" in edit else "zookeeper")
+        assert {name for name in pods if may_be_evicted(name)} == {name for name in pods if not Pod(pods[name]).ready}
         cluster.apply()
         cluster.await_settled()
     assert len(restarted_since(cluster, before)) == 1

@@ -266,7 +266,8 @@ async def test_a_crash_after_any_write_converges(scenario):
     """No event is ever delivered here, so this is also the run in which every event is dropped."""
     undisturbed = await scenario(None)
     assert undisturbed.holding() == {"Ready"}
-    for n in range(1, len(undisturbed.kube.writes) + 1):
+    # An Event or the status changes nothing that a crash could leave half done.
+    for n in (n for n, (_, kind, _) in enumerate(undisturbed.kube.writes, 1) if kind not in ("Event", "PulsarCluster")):
         crashed = await scenario(n)
         assert outcome(crashed) == outcome(undisturbed), f"after write {n}: {undisturbed.kube.writes[n - 1]}"
         assert crashed.pulsar.initialisations == 1
