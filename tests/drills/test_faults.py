@@ -20,8 +20,9 @@ def doomed():
 def cluster(operator, doomed):
     kubectl(OPERATOR_NAMESPACE, "cordon", doomed)
     install_operator()
-    # Process 1 of a container cannot be frozen from within.
-    spec = {"zookeeper": {"data": {"size": "1Gi"}, "podTemplate": {"spec": {"shareProcessNamespace": True}}}}
+    # Process 1 of a container cannot be frozen or killed from within.
+    reachable = {"podTemplate": {"spec": {"shareProcessNamespace": True}}}
+    spec = {"zookeeper": reachable | {"data": {"size": "1Gi"}}, "bookies": reachable}
     with running("faults", spec, before_apply=lambda: kubectl(OPERATOR_NAMESPACE, "uncordon", doomed)) as made:
         store_idle_topics(made)
         yield made
@@ -61,6 +62,14 @@ def test_all_of_it_can_be_read_with_another_bookie_stopped(cluster):
     finally:
         kubectl("faults", "uncordon", node)
     cluster.await_settled()
+
+
+def test_a_bookie_that_is_killed_comes_back_before_its_session_has_expired(cluster):
+    with load(cluster, "killed"):
+        cluster.exec("shop-bookie-2", "pkill", "-KILL", "java")
+        until(lambda: cluster.lives()["shop-bookie-2"][1] == [1], "its restart")
+        cluster.await_settled()
+    assert cluster.lives()["shop-bookie-2"][1] == [1]
 
 
 def test_a_zookeeper_server_with_a_full_disk_is_rebuilt(cluster):

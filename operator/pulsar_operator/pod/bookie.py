@@ -103,6 +103,13 @@ def read_cookies(client: Any, instance_id: str) -> tuple[str, list[str]]:
     return instance_id, client.get_children("/ledgers/cookies")
 
 
+def drop_registration(client: Any, bookie_id: str) -> None:
+    """That of a process that died stays until its session expires, and a new one that finds it there shuts down."""
+    for parent in ("/ledgers/available", "/ledgers/available/readonly"):
+        if client.exists(f"{parent}/{bookie_id}"):
+            client.delete(f"{parent}/{bookie_id}")
+
+
 def sweep_in_background(disks: list[Path], bookie_id: str, instance_id: str) -> None:
     if not leftovers(disks, bookie_id) or os.fork():
         return
@@ -135,6 +142,7 @@ def main() -> None:
             **file_sizes(disks),
         },
     )
+    await_metadata(lambda client, _: drop_registration(client, bookie_id))
     sweep_in_background(disks, bookie_id, instance_id)
     launch("bookie")
 
