@@ -21,25 +21,11 @@ from pulsar_operator.render.files import CONF_FILE
 from pulsar_operator.render.identity import FIRST_VOTERS_KEY
 from pulsar_operator.render.jvm import launcher_variables
 from pulsar_operator.render.overlay import overlay
+from pulsar_operator.render.probes import lifecycle, probes
 from pulsar_operator.sizing.budget import resources_of
 
 PULSAR_GROUP = 10000
 DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
-# A container waits for what it needs, and a bookie may replay its journal for long: neither is a reason to kill it.
-_A_WEEK = 7 * 24 * 3600
-_IN_QUORUM = f"exec 3<>/dev/tcp/127.0.0.1/{ZOOKEEPER_PORT}; printf srvr >&3; read -rd '' -u3; [[ $REPLY == *Mode:* ]]"
-_IS_READY = "/api/v1/bookie/is_ready"
-_NOT_STUCK = {
-    # On a full disk it fails to rejoin over and over, but never exits. Its start script reports that.
-    Component.ZOOKEEPER: f"(for disk in {VOLUMES}/*; do (($(stat -f -c %a $disk) > 255)) || exit; done) || ({_IN_QUORUM})",
-    # One that could not register shuts down, but its JVM stays. A slow one does not answer 503.
-    Component.BOOKIE: f"[[ $(curl -s -m 5 -o /dev/null -w '%{{http_code}}' localhost:{HTTP_PORT}{_IS_READY}) != 503 ]]",
-}
-# Writers then move on at their next message, instead of when their connection breaks. It covers evictions too.
-_TURN_READ_ONLY = (
-    """curl -s -m 5 -X PUT -d '{"readOnly":true}' """
-    f"localhost:{HTTP_PORT}/api/v1/bookie/state/readonly && sleep 1; true"
-)
 _CONF_VARIABLES: dict[str, list[str]] = {
     "zookeeper.conf": [],
     "bookkeeper.conf": ["PULSAR_BOOKKEEPER_CONF", "BOOKIE_CONF"],
@@ -61,35 +47,6 @@ def ports_of(cluster: Blueprint, component: Component) -> dict[str, int]:
 
 def start_command(component: str) -> list[str]:
     return ["python3", "-B", "-m", f"pod.{component}"]
-
-
-def _probes(cluster: Blueprint, component: Component) -> Object:
-    web = cluster.endpoints[1]
-    checks: dict[Component, Object] = {
-        Component.ZOOKEEPER: {"exec": {"command": ["bash", "-c", _IN_QUORUM]}},
-        Component.BOOKIE: {"httpGet": {"path": _IS_READY, "port": HTTP_PORT}},
-        Component.AUTO_RECOVERY: {"httpGet": {"path": "/heartbeat", "port": HTTP_PORT}},
-        Component.BROKER: {"httpGet": {"path": "/status.html", "port": web.port, "scheme": web.scheme.upper()}},
-    }
-    check = checks[component] | {"timeoutSeconds": 5}
-    listening: dict[Component, Object] = {
-        Component.ZOOKEEPER: {"tcpSocket": {"port": ZOOKEEPER_PORT}},
-        Component.BOOKIE: {"httpGet": {"path": "/heartbeat", "port": HTTP_PORT}, "timeoutSeconds": 5},
-    }
-    probes = {
-        "startupProbe": listening.get(component, check) | {"periodSeconds": 1, "failureThreshold": _A_WEEK},
-        "readinessProbe": check | {"periodSeconds": 5 if component is Component.ZOOKEEPER else 10},
-    }
-    # Restarting a member of the storage that is merely slow, or without a quorum, would make things worse.
-    if command := _NOT_STUCK.get(component):
-        probes["livenessProbe"] = {
-            "exec": {"command": ["bash", "-c", command]},
-            "timeoutSeconds": 10,
-            "periodSeconds": 15,
-        }
-    if component is Component.BROKER:
-        probes["livenessProbe"] = check | {"periodSeconds": 30, "failureThreshold": 6}
-    return probes
 
 
 def _environment(cluster: Blueprint, component: Component) -> list[Object]:
@@ -179,10 +136,9 @@ def pod_template(cluster: Blueprint, component: Component, config_map: str) -> O
             "readOnlyRootFilesystem": True,
             "capabilities": {"drop": ["ALL"]},
         },
-        **_probes(cluster, component),
+        **probes(cluster, component),
+        **lifecycle(component),
     }
-    if component is Component.BOOKIE:
-        container["lifecycle"] = {"preStop": {"exec": {"command": ["bash", "-c", _TURN_READ_ONLY]}}}
     security: Object = {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}}
     security |= {"fsGroupChangePolicy": "OnRootMismatch"}
     security |= {} if cluster.environment.assigns_groups else {"fsGroup": PULSAR_GROUP}
