@@ -9,6 +9,7 @@ from pydantic import ValidationError
 from pulsar_operator.api.actions import Action, Relocate, Store
 from pulsar_operator.api.cluster import ClusterSpec
 from pulsar_operator.api.errors import Refusal, explain
+from pulsar_operator.api.fields import Object
 from pulsar_operator.api.names import Component
 from pulsar_operator.api.observation import Metadata, Observation
 from pulsar_operator.api.record import Record
@@ -43,7 +44,7 @@ from pulsar_operator.render.network import network_policies, services
 from pulsar_operator.render.workloads import copier, workload
 from pulsar_operator.scaling.capacity import Capacity
 from pulsar_operator.scaling.decision import Decision
-from pulsar_operator.sizing.cluster import size_cluster
+from pulsar_operator.sizing.cluster import ClusterSizes, size_cluster
 
 
 @dataclass
@@ -68,8 +69,12 @@ def _spec(seen: Observation) -> ClusterSpec:
             "Create the PulsarCluster in a namespace of its own",
             "OperatorNamespace",
         )
+    return read_spec(seen.resource)
+
+
+def read_spec(resource: Object) -> ClusterSpec:
     try:
-        return ClusterSpec.model_validate(seen.resource["spec"])
+        return ClusterSpec.model_validate(resource["spec"])
     except ValidationError as error:
         raise Refusal(explain(error, "spec")) from None
 
@@ -83,11 +88,15 @@ def _members(seen: Observation, spec: ClusterSpec) -> tuple[Change, int]:
     return Change(record), bookie_count.wanted_bookies(spec, record)
 
 
+def sizes_for(seen: Observation, spec: ClusterSpec, record: Record) -> ClusterSizes:
+    largest_message = max(record.largest_message_size, spec.max_message_bytes)
+    return size_cluster(spec, record.quorum_for(spec), largest_message, storage_of(spec, claims_of(seen)))
+
+
 def _blueprint(
     seen: Observation, spec: ClusterSpec, record: Record, least_bookies: int
 ) -> tuple[Blueprint, Credentials]:
-    largest_message = max(record.largest_message_size, spec.max_message_bytes)
-    sizes = size_cluster(spec, record.quorum_for(spec), largest_message, storage_of(spec, claims_of(seen)))
+    sizes = sizes_for(seen, spec, record)
     credentials = credentials_for(seen, spec, record)
     record = record.but(superuser_generation=credentials.trust.generation)
     uid, trust = seen.resource["metadata"]["uid"], str(credentials.trust)

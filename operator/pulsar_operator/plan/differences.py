@@ -8,6 +8,7 @@ from pulsar_operator.api.fields import Object
 from pulsar_operator.api.observation import Observation
 from pulsar_operator.api.pods import Pod
 from pulsar_operator.plan.children import contains
+from pulsar_operator.render.files import CONF_FILE
 
 
 def _files(seen: Observation, spec: Object) -> dict[str, str]:
@@ -16,7 +17,7 @@ def _files(seen: Observation, spec: Object) -> dict[str, str]:
 
 
 def _keys(files: dict[str, str]) -> set[tuple[str, str]]:
-    confs = (text for name, text in files.items() if name in ("zookeeper.conf", "bookkeeper.conf"))
+    confs = (text for name, text in files.items() if name in CONF_FILE.values())
     return {item for text in confs for item in javaproperties.loads(text).items()}
 
 

@@ -27,7 +27,7 @@ def _is_too_small(claim: Claim, volume: Volume) -> bool:
     return claim.has_class_of(volume) and amount(claim.capacity) < amount(volume.size)
 
 
-def _growing(seen: Observation, spec: ClusterSpec) -> Iterator[tuple[Claim, Volume]]:
+def growing(seen: Observation, spec: ClusterSpec) -> Iterator[tuple[Claim, Volume]]:
     for claim, volume in _wanted(seen, spec):
         if _is_too_small(claim, volume) and claim.storage_class in seen.expandable_classes:
             yield claim, volume
@@ -51,7 +51,7 @@ def refusals(seen: Observation, spec: ClusterSpec) -> Iterator[Refusal]:
         if (name := volume.storage_class_name) in seen.missing_classes and not claim.has_class_of(volume):
             message = f"{claim.field}.storageClassName: the class {name} does not exist; create it or name another"
             yield Refusal(message, "StorageClassMissing")
-    for claim, _ in _growing(seen, spec):
+    for claim, _ in growing(seen, spec):
         if "Infeasible" in claim.raw.get("status", {}).get("allocatedResourceStatuses", {}).get("storage", ""):
             yield Refusal(
                 f"{claim.field}.size: the storage cannot grow {claim.name} to {claim.size}. "
@@ -61,14 +61,14 @@ def refusals(seen: Observation, spec: ClusterSpec) -> Iterator[Refusal]:
 
 
 def grow(seen: Observation, spec: ClusterSpec) -> Iterator[Action]:
-    for claim, volume in _growing(seen, spec):
+    for claim, volume in growing(seen, spec):
         if amount(claim.size) < amount(volume.size):
             yield Patch(claim.raw, {"spec": {"resources": {"requests": {"storage": volume.size}}}})
             yield Announce("GrowingVolume", f"Growing {claim.name} from {claim.capacity} to {volume.size}")
 
 
 def growth(seen: Observation, spec: ClusterSpec) -> str | None:
-    names = [claim.name for claim, _ in _growing(seen, spec)]
+    names = [claim.name for claim, _ in growing(seen, spec)]
     return f"waiting for the storage to grow {len(names)} volumes, such as {names[0]}" if names else None
 
 

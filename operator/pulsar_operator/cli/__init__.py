@@ -1,0 +1,1 @@
+"""`kubectl pulsar`. It needs only a kubeconfig, and reaches Kubernetes through kubectl."""

@@ -1,0 +1,164 @@
+"""The `kubectl-pulsar` command. Whatever is slow to import is imported late, so that --help is quick."""
+
+import json
+import sys
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Any, TypeVar
+
+import click
+from click.shell_completion import ShellComplete
+
+from pulsar_operator.cli.kubectl import CLUSTERS, Kubectl
+
+F = TypeVar("F", bound=Callable[..., Any])
+TIERS = {"zookeeper": "zookeeper", "bookies": "bookies", "autorecovery": "autoRecovery", "brokers": "brokers"}
+NO_FILE_COMPLETION = ":4"
+GIT_NOTE = "This edits the spec. If Git holds it, commit the same change, or a sync may undo it."
+
+pass_kubectl = click.make_pass_decorator(Kubectl, ensure=True)
+
+
+def _keep_flag(context: click.Context, option: click.Parameter, value: str | None) -> None:
+    if value:
+        context.ensure_object(Kubectl).flags[option.name or ""] = value
+
+
+def kubectl_flags(command: F) -> F:
+    """They may stand before or after the command."""
+    for names in (["--kubeconfig"], ["--context"], ["-n", "--namespace"]):
+        command = click.option(*names, expose_value=False, callback=_keep_flag, help="As for kubectl.")(command)
+    return command
+
+
+def _cluster_names(context: click.Context, _: click.Parameter, start: str) -> list[str]:
+    clusters = context.ensure_object(Kubectl).objects("get", CLUSTERS)
+    return [name for cluster in clusters if (name := cluster["metadata"]["name"]).startswith(start)]
+
+
+cluster_name = click.argument("name", required=False, shell_complete=_cluster_names)
+
+
+@click.group("kubectl pulsar", context_settings={"help_option_names": ["-h", "--help"]})
+@kubectl_flags
+@click.version_option(package_name="pulsar-operator")
+def commands() -> None:
+    """Look at and steer Pulsar clusters. NAME may be left out where the namespace has only one."""
+
+
+@commands.command()
+@cluster_name
+@click.option("-w", "--watch", is_flag=True, help="Print it again whenever it changes.")
+@click.option("-o", "--output", type=click.Choice(["json"], case_sensitive=False))
+@kubectl_flags
+@pass_kubectl
+def status(kubectl: Kubectl, name: str | None, watch: bool, output: str | None) -> None:
+    """Show conditions, tiers, sizes and the autoscaler's reasoning."""
+    from pulsar_operator.cli.status import describe
+
+    first, shown = kubectl.cluster(name), None
+    for resource in kubectl.watch(first["metadata"]["name"]) if watch else [first]:
+        text = json.dumps(resource.get("status", {}), indent=2) if output else describe(resource)
+        if text != shown:
+            click.echo(f"\n{text}" if shown else text)
+        shown = text
+
+
+@commands.command()
+@click.option("-f", "--filename", multiple=True, help="As for kubectl apply.")
+@click.option("-k", "--kustomize", help="As for kubectl apply.")
+@click.option("-R", "--recursive", is_flag=True, help="As for kubectl apply.")
+@kubectl_flags
+@pass_kubectl
+def plan(kubectl: Kubectl, filename: tuple[str, ...], kustomize: str | None, recursive: bool) -> None:
+    """Show the derived sizes, and what an apply would restart. It changes nothing."""
+    from pulsar_operator.api.errors import Refusal
+    from pulsar_operator.cli.preview import preview
+
+    sources = [*(f"--filename={each}" for each in filename), *([f"--kustomize={kustomize}"] if kustomize else [])]
+    if not sources:
+        raise click.UsageError("give --filename or --kustomize")
+    applied = kubectl.objects("apply", "--dry-run=server", *sources, *["--recursive"] * recursive)
+    if not (clusters := [each for each in applied if each["kind"] == "PulsarCluster"]):
+        raise click.ClickException("there is no PulsarCluster in that input")
+    refusals = []
+    for cluster in clusters:
+        title = f"{cluster['metadata']['namespace']}/{cluster['metadata']['name']}"
+        try:
+            click.echo("\n\n".join([title, *preview(kubectl, cluster)]) + "\n")
+        except Refusal as refusal:
+            refusals.append(f"{title} would be refused: {refusal}")
+    if refusals:
+        raise click.ClickException("\n".join(refusals))
+
+
+def _set_paused(kubectl: Kubectl, name: str | None, value: str | None) -> None:
+    from pulsar_operator.api.names import PAUSED_ANNOTATION
+
+    cluster = kubectl.cluster(name)
+    kubectl.patch(cluster, {"metadata": {"annotations": {PAUSED_ANNOTATION: value}}})
+    click.echo(f"{cluster['metadata']['name']} {'paused' if value else 'resumed'}")
+
+
+@commands.command()
+@cluster_name
+@kubectl_flags
+@pass_kubectl
+def pause(kubectl: Kubectl, name: str | None) -> None:
+    """Make the operator release its holds, and change nothing."""
+    _set_paused(kubectl, name, "true")
+
+
+@commands.command()
+@cluster_name
+@kubectl_flags
+@pass_kubectl
+def resume(kubectl: Kubectl, name: str | None) -> None:
+    """End a pause."""
+    _set_paused(kubectl, name, None)
+
+
+@commands.command()
+@click.argument("tier", type=click.Choice(list(TIERS), case_sensitive=False), metavar="TIER")
+@cluster_name
+@kubectl_flags
+@pass_kubectl
+def restart(kubectl: Kubectl, tier: str, name: str | None) -> None:
+    """Roll zookeeper, bookies, autorecovery or brokers."""
+    cluster, mark = kubectl.cluster(name), {"kubectl.kubernetes.io/restartedAt": datetime.now(UTC).isoformat()}
+    kubectl.patch(cluster, {"spec": {TIERS[tier]: {"podTemplate": {"metadata": {"annotations": mark}}}}})
+    when = " in the next maintenance window" if cluster["spec"].get("maintenanceWindows") else ""
+    click.echo(f"The operator will roll {tier}{when}. {GIT_NOTE}")
+
+
+@commands.command("replace-bookie")
+@click.argument("bookie")
+@cluster_name
+@kubectl_flags
+@pass_kubectl
+def replace_bookie(kubectl: Kubectl, bookie: str, name: str | None) -> None:
+    """Give new disks to a bookie, named by its pod, ordinal or id."""
+    cluster, wanted = kubectl.cluster(name), bookie.strip().lower().removeprefix("pod/")
+    members = cluster.get("status", {}).get("bookies", {}).get("members", [])
+    member = next((each for each in members if wanted in (each, each.rpartition("-")[0], each.split("-")[-2])), None)
+    if not member:
+        raise click.BadParameter(f"the bookies are {', '.join(members) or 'not known yet'}", param_hint="BOOKIE")
+    # Those that have been replaced are dropped, so that the list does not grow for ever.
+    pending = {each.strip().lower() for each in cluster["spec"]["bookies"].get("replace", [])}.intersection(members)
+    unchanged = {"resourceVersion": cluster["metadata"]["resourceVersion"]}
+    kubectl.patch(cluster, {"metadata": unchanged, "spec": {"bookies": {"replace": sorted({*pending, member})}}})
+    click.echo(f"{member} is now in spec.bookies.replace. {GIT_NOTE}")
+
+
+def main() -> None:
+    commands(prog_name=commands.name)
+
+
+def complete() -> None:
+    """kubectl calls `kubectl_complete-pulsar` with the words so far."""
+    *words, start = sys.argv[1:] or [""]
+    try:
+        found = ShellComplete(commands, {}, "", "").get_completions(words, start)
+    except (click.ClickException, click.exceptions.Exit):
+        found = []
+    click.echo("\n".join([*(item.value for item in found), NO_FILE_COMPLETION]))
