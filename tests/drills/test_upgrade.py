@@ -11,6 +11,8 @@ from tests.drills.load import load, running, store_idle_topics
 from tests.e2e.cluster import PATIENCE
 
 OLD, NEW = os.environ.get("PULSAR_VERSION"), os.environ.get("UPGRADE_VERSION")
+# Up to 1,000 gaps go into ZooKeeper when a topic closes, in a format that no release has changed.
+COUNT = 2100
 ORDER = ("zookeeper", "bookie", "broker")
 
 
@@ -28,12 +30,12 @@ def releases(cluster, component):
 
 def leave_holes(cluster, topic):
     """Acknowledges the even messages, which Pulsar has to store one by one."""
-    cluster.send(topic, 200)
-    cluster.call("acknowledge_even", topic=topic, count=200)
+    cluster.send(topic, COUNT)
+    cluster.call("acknowledge_even", topic=topic, count=COUNT)
 
 
 def assert_only_holes_come_again(cluster, topic):
-    assert cluster.call("unacknowledged", topic=topic) == list(range(1, 200, 2))
+    assert cluster.call("unacknowledged", topic=topic) == list(range(1, COUNT, 2))
 
 
 def test_a_hop_over_a_major_version_is_refused_and_restarts_nothing(cluster):
@@ -83,15 +85,9 @@ def test_the_copier_works_on_the_new_release(cluster):
 def test_acknowledgements_in_the_new_format_survive_a_revert_afterwards(cluster):
     assert cluster.admin("brokers/configuration/runtime")["managedLedgerPersistIndividualAckAsLongArray"] == "true"
     leave_holes(cluster, "after")
-    # A broker that dies leaves them in the cursor's ledger, in the new format. One that stops in good order does not.
-    until(lambda: cluster.admin(f"{AFTER}/internalStats")["cursors"]["holes"]["cursorLedgerLastEntry"] >= 0, "a write")
-    leave_holes(cluster, "written-later")
     with load(cluster, "revert"):
         cluster.apply()
         cluster.await_settled()
     assert cluster.call("admin", path="/admin/v2/brokers/version") == [200, OLD]
     for topic in ("before", "after"):
         assert_only_holes_come_again(cluster, topic)
-
-
-AFTER = "persistent/public/default/after"

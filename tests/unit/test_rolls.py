@@ -258,3 +258,15 @@ async def test_a_bookie_that_has_no_node_yet_does_not_count_as_a_spare():
         {"bookies": {"replicas": 3, "journal": {"storageClassName": "typo"}, "config": {"a": 1}}}
     ).settle()
     assert world.deleted("Pod") == []
+
+
+async def test_no_other_tier_moves_while_a_bookie_is_stopping(world):
+    before = world.pod_uids()
+    world.declare({tier: {"config": {"a": 1}} for tier in ("bookies", "autoRecovery", "brokers")})
+    await world.reconcile()
+    world.step()
+    world.kube.edit("Pod", "orders-bookie-3", {"metadata": {"deletionTimestamp": world.kube.now.isoformat()}})
+    await world.reconcile()
+    world.step()
+    assert restarted(world, before) == {"bookie"}
+    assert len(world.broker_names()) == 3

@@ -9,7 +9,7 @@ from pulsar_operator.plan import evictions
 from pulsar_operator.plan.children import is_applied, live_twin
 from pulsar_operator.plan.claims import claims_of, replace_unusable_claims
 from pulsar_operator.plan.differences import what_changed
-from pulsar_operator.plan.roll import UNREADY_PATIENCE_SECONDS, Roll, deferral, is_broken, is_failing, is_suspect
+from pulsar_operator.plan.roll import Roll, deferral, is_broken, is_suspect
 from pulsar_operator.plan.storage_health import down_bookies, lack_of_writers, shortfalls
 from pulsar_operator.plan.volumes import grows_only_offline
 from pulsar_operator.render.blueprint import Blueprint
@@ -34,10 +34,12 @@ class _Tier:
         self.broken = [pod for pod in outdated if is_broken(seen, pod)]
         # A bookie that is being emptied is about to go anyway.
         self.outdated = sorted((pod for pod in outdated if not pod.annotation(LEAVING_ANNOTATION)), key=self._order)
-        self.is_on_its_way = len(pods) < stateful_set["spec"]["replicas"] or any(
-            not pod.ready and not is_failing(pod) and pod.seconds_unready(seen.now) <= UNREADY_PATIENCE_SECONDS
-            for pod in pods
-        )
+        self.is_on_its_way = len(pods) < stateful_set["spec"]["replicas"] or any(map(self._is_restarting, pods))
+
+    def _is_restarting(self, pod: Pod) -> bool:
+        if pod.terminating:
+            return pod.is_stopping(self.seen.now)
+        return not pod.ready and not is_broken(self.seen, pod)
 
     def _is_old(self, pod: Pod) -> bool:
         return pod.label("controller-revision-hash") != self.revision
