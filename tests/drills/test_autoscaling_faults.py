@@ -31,7 +31,7 @@ def test_batches_call_for_a_broker_that_no_node_has_room_for_until_one_does(clus
         try:
             traffic.ask(rate=2.3 * LIMIT)
             cluster.await_autoscale(reason="NoRoom", replicas=3)
-            assert sorted(len(bundles) > 2 for bundles in cluster.owners().values()) == [True, True]
+            until(lambda: [len(bundles) > 2 for bundles in cluster.owners().values()] == [True, True], "a balance")
         finally:
             cluster.kubectl("uncordon", *nodes)
         cluster.await_settled()
@@ -45,9 +45,13 @@ def test_a_broker_that_does_not_answer_is_unknown_and_not_idle(cluster):
         traffic.ask(rate=LIMIT / 2)
         cluster.exec(silent, "pkill", "-STOP", "java")
         try:
-            assert "demand" not in cluster.await_autoscale(reason="NoData")
-            cluster.apply({"brokers": {"autoscale": {"scaleInAfter": "10s"}}})
+            # A reading gives up on it after 8 s. Each edit then calls for a decision.
+            time.sleep(14)
+            cluster.apply({"brokers": {"autoscale": {"scaleInAfter": "11s"}}})
+            assert "demand" not in cluster.await_autoscale(10, reason="NoData")
             time.sleep(12)
+            cluster.apply({"brokers": {"autoscale": {"scaleInAfter": "10s"}}})
+            cluster.await_reason("Stalled", "NothingToDo")
             assert cluster.autoscale["replicas"] == 3
         finally:
             cluster.exec(silent, "pkill", "-CONT", "java")
