@@ -10,7 +10,7 @@ demo: lab
 
 # On a fresh lab, which is taken down whatever happens.
 test: lint down
-	$(MAKE) -j2 unit lab && $(MAKE) integration e2e; status=$$?; lab/lab down; exit $$status
+	$(MAKE) -j2 unit integration && $(MAKE) e2e; status=$$?; lab/lab down; exit $$status
 
 lint: $(VENV)/.installed
 	$(VENV)/ruff check

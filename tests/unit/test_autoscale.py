@@ -85,7 +85,7 @@ async def test_a_silent_broker_does_not_block_a_second_scale_out(silent_from_the
 async def test_the_autoscaler_works_on_the_old_revision_while_a_roll_is_held(monkeypatch):
     world = await running(scaleInAfter="30s")
     [old] = (deployment["metadata"]["name"] for deployment in world.kube.all("Deployment", "broker"))
-    monkeypatch.setattr("pulsar_operator.plan.cluster.roll_storage", lambda *_: Roll(holds_others=True))
+    monkeypatch.setattr("pulsar_operator.plan.rolls.roll_storage", lambda *_: Roll(holds_others=True))
     await world.declare({"brokers": spec(scaleInAfter="30s")["brokers"] | {"jvmOptions": ["-Da=1"]}}).settle()
     await surge(world, seconds=60)
     assert world.brokers.spread() == [6, 6, 6, 6]
@@ -102,7 +102,7 @@ async def test_bundles_are_rebalanced_while_a_roll_is_held(monkeypatch, replaced
     old = world.broker_names()
     world.declare({"brokers": spec()["brokers"] | {"jvmOptions": ["-Da=1"]}})
     await world.until(lambda: len(old - world.broker_names()) == replaced)
-    monkeypatch.setattr("pulsar_operator.plan.cluster.roll_storage", lambda *_: Roll(holds_others=True))
+    monkeypatch.setattr("pulsar_operator.plan.rolls.roll_storage", lambda *_: Roll(holds_others=True))
     await (await world.run(150, every=15)).settle()
     before = world.broker_names()
     for bundle in world.brokers.bundles:

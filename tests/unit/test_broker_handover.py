@@ -356,7 +356,7 @@ def edited(replicas):
 
 
 def hold(monkeypatch):
-    monkeypatch.setattr("pulsar_operator.plan.cluster.roll_storage", lambda *_: Roll(holds_others=True))
+    monkeypatch.setattr("pulsar_operator.plan.rolls.roll_storage", lambda *_: Roll(holds_others=True))
 
 
 async def roll_until(world, replaced):
