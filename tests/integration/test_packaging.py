@@ -25,11 +25,12 @@ def test_the_chart_refuses_a_misspelt_value():
         template("--set=watchNamespace=shop")
 
 
-def test_with_a_list_of_namespaces_it_may_only_read_nodes_and_classes_elsewhere():
+def test_with_a_list_of_namespaces_it_may_only_read_nodes_volumes_and_classes_elsewhere():
     objects = list(filter(None, yaml.safe_load_all(template("--set-string=watchNamespaces={shop,123}"))))
     everywhere = [rule for role in objects if role["kind"] == "ClusterRole" for rule in role["rules"]]
     assert [(rule["resources"], rule["verbs"]) for rule in everywhere] == [
-        (["nodes"], ["get"]),
+        (["nodes"], ["get", "list"]),
+        (["persistentvolumes"], ["get"]),
         (["storageclasses"], ["get"]),
     ]
     assert {role["metadata"]["namespace"] for role in objects if role["kind"] == "Role"} == {"operators", "shop", "123"}
