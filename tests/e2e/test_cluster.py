@@ -174,9 +174,9 @@ def test_the_policies_admit_what_a_working_cluster_uses_and_nothing_else(cluster
     }
     sources = ("zookeeper", "bookie", "autorecovery", "broker", "operator", "client")
     assert admitted(cluster) == storage | {(source, "broker", port) for source in sources for port in (6651, 8443)}
-    # The others are brief: they are used by the tests that empty a disk, and on each of the operator's passes.
+    # The others are brief: they are used in elections, by the tests that empty a disk, and by the operator's passes.
     brief = {("zookeeper", "zookeeper", 2181), ("autorecovery", "bookie", "data"), ("operator", "zookeeper", 2181)}
-    brief |= {("operator", "bookie", 8000)}
+    brief |= {("operator", "bookie", 8000), ("zookeeper", "zookeeper", 3888)}
     assert storage - brief <= established(cluster) <= storage
 
 
