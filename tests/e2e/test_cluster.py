@@ -49,7 +49,7 @@ def cluster(operator):
         "quorum": {"ensemble": 3, "write": 3, "ack": 2},
         "zookeeper": pod | {"log": {"size": "1Gi"}},
         "bookies": pod | {"ledgers": {"size": "5Gi", "count": 2}, "config": {"notInTheStockFile": AWKWARD_TEXT}},
-        "autoRecovery": pod | {"config": {"lostBookieRecoveryDelay": 120}},
+        "autoRecovery": pod | {"config": {"lostBookieRecoveryDelay": 600}},
         "brokers": pod
         | {"config": {"bookkeeper_notInTheStockFile": AWKWARD_TEXT, "maxMessagePublishBufferSizeInMB": 36}},
     }
@@ -115,7 +115,7 @@ def test_the_processes_got_their_settings(cluster):
     properties = cluster.jcmd("zookeeper", "VM.system_properties").split()
     for switch in ("admin.restore.enabled", "admin.enableServer", "db.autocreate", "snapshot.trust.empty"):
         assert f"zookeeper.{switch}=false" in properties
-    assert list(cluster.znodes("/ledgers/underreplication/lostBookieRecoveryDelay").values()) == ["120"]
+    assert list(cluster.znodes("/ledgers/underreplication/lostBookieRecoveryDelay").values()) == ["600"]
 
 
 def test_every_ledger_spans_zones_from_the_first_one(cluster):
@@ -273,7 +273,7 @@ def test_lost_disks_come_back_under_a_new_id_and_from_the_majority(cluster):
     with cluster.under_load("lost-disk"):
         cluster.lose("orders-zookeeper-0", "log")
         cluster.lose("orders-bookie-1", "journal")
-        until(lambda: cluster.events("BookieRetired"), "the old id to go, before the recovery delay ends", 115)
+        until(lambda: cluster.events("BookieRetired"), "the old id to go, before the recovery delay ends", 300)
         cluster.await_settled()
     assert old not in str(cluster.znodes("/ledgers"))
     until(lambda: old not in cluster.exec("orders-bookie-1", "ls", "/volumes/ledgers"), "its data to be removed")

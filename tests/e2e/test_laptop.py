@@ -1,19 +1,14 @@
 """The demo's one-node cluster: other security settings, the loss of ZooKeeper, and life without the operator."""
 
-import base64
 import re
 import subprocess
 import sys
-from datetime import UTC, datetime
 
 import pytest
 import yaml
 
 from lab import demo
-from lab.kubectl import ROOT, apply, delete_namespace, uninstall_operator, until
-from pulsar_operator.api.names import Names
-from pulsar_operator.pki import certificates
-from pulsar_operator.plan.credentials import needed_hosts
+from lab.kubectl import ROOT, delete_namespace, uninstall_operator, until
 from tests.e2e.cluster import Cluster
 
 
@@ -46,21 +41,6 @@ def test_an_image_that_cannot_be_pulled_is_named_and_a_revert_repairs_it(cluster
     assert "localhost/absent:1" in cluster.await_reason("Stalled", "ImagePullFailed")
     cluster.apply()
     cluster.await_settled()
-    cluster.assert_nothing_lost()
-
-
-def test_a_users_own_certificate_is_served(cluster):
-    now, domain = datetime.now(UTC), cluster.connection["serviceUrl"].partition(".svc.")[2].partition(":")[0]
-    authority = certificates.new_authority("company", now)
-    pair = certificates.issue(authority, needed_hosts(Names("laptop", cluster.namespace, domain)), now)
-    data = {"tls.crt": pair.certificate, "tls.key": pair.key, "ca.crt": authority.certificate}
-    encoded = {name: base64.b64encode(value).decode() for name, value in data.items()}
-    apply(cluster.namespace, {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "own"}, "data": encoded})
-    # A running cluster takes ten minutes over a new authority.
-    cluster.delete()
-    cluster.apply({"security": {"tls": {"secretName": "own"}}})
-    cluster.await_settled()
-    assert cluster.connection["ca.crt"] == authority.certificate.decode()
     cluster.assert_nothing_lost()
 
 

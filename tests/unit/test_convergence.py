@@ -222,12 +222,6 @@ async def bring_up(crash_after):
     return await world.declare().settle()
 
 
-async def change(crash_after):
-    world = await settled({"bookies": {"replicas": 2}, "brokers": {"replicas": 2}})
-    world.kube.crash_after = crash_after
-    return await world.declare({"version": "4.2.4", "bookies": {"replicas": 3}, "brokers": {"replicas": 2}}).settle()
-
-
 async def lose_a_disk(crash_after):
     world = await settled()
     world.kube.crash_after = crash_after
@@ -251,9 +245,15 @@ def edit_of_storage(name, before, after):
 
 LEAN = {"zookeeper": {"replicas": 1}, "bookies": {"replicas": 1}, "brokers": {"replicas": 1}}
 EXPANDABLE = {"storageClassName": "expandable"}
-STORAGE_EDITS = [
+SINGLE_COPIES = {"quorum": {"ensemble": 1, "write": 1, "ack": 1}, "bookies": {"replicas": 3}}
+EDITS = [
+    edit_of_storage("upgrade", {}, {"version": "4.2.4", "bookies": {"replicas": 2}}),
     edit_of_storage("scale-in", {"bookies": {"replicas": 3}}, {"bookies": {"replicas": 2}}),
-    edit_of_storage("new-class", {}, {"bookies": {"ledgers": {"storageClassName": "nvme"}}}),
+    edit_of_storage(
+        "replacement",
+        SINGLE_COPIES,
+        merge(SINGLE_COPIES, {"bookies": {"replicas": 2, "replace": ["orders-bookie-0-3181"]}}),
+    ),
     edit_of_storage(
         "growth", {"bookies": {"ledgers": EXPANDABLE}}, {"bookies": {"ledgers": EXPANDABLE | {"size": "1Ti"}}}
     ),
@@ -261,7 +261,7 @@ STORAGE_EDITS = [
 ]
 
 
-@pytest.mark.parametrize("scenario", [bring_up, change, lose_a_disk, *STORAGE_EDITS])
+@pytest.mark.parametrize("scenario", [bring_up, lose_a_disk, *EDITS])
 async def test_a_crash_after_any_write_converges(scenario):
     """No event is ever delivered here, so this is also the run in which every event is dropped."""
     undisturbed = await scenario(None)
