@@ -16,7 +16,7 @@ from lab.kubectl import CommandError, get, install_operator, kubectl, until
 
 LOSER = "pulsar-bookie-1"
 STORED_TOPICS, STORED_MESSAGES, MESSAGE_BYTES = 16, 32, 1 << 20
-GIVE_UP_SECONDS = 180
+GIVE_UP_SECONDS = 120
 # Prints how many ledgers name a bookie, and how many are marked for copying.
 COUNT = """
 import json, sys
@@ -24,7 +24,7 @@ from kazoo.client import KazooClient
 client = KazooClient("localhost")
 client.start()
 def leaves(path):
-    children = [f"{path}/{child}" for child in client.get_children(path)]
+    children = [f"{path}/{child}" for child in (client.get_children(path) if client.exists(path) else [])]
     return [leaf for child in children for leaf in ([child] if "L" in child.rpartition("/")[2] else leaves(child))]
 named = sum(sys.argv[1].encode() in client.get(path)[0] for path in leaves("/ledgers/00"))
 print(json.dumps([named, len(leaves("/ledgers/underreplication/ledgers"))]))
