@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pulsar_operator.api.fields import Object
+from pulsar_operator.api.pods import Pod
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,10 @@ class Store:
 class Patch:
     target: Object
     changes: Object
+
+
+def annotate(pod: Pod, annotations: dict[str, str | None]) -> Patch:
+    return Patch(pod.raw, {"metadata": {"annotations": annotations}})
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from pulsar_operator.api.actions import Action, Announce, Delete, Patch
+from pulsar_operator.api.actions import Action, Announce, Delete, annotate
 from pulsar_operator.api.errors import Refusal
 from pulsar_operator.api.names import HTTP_PORT, IDENTITY_ANNOTATION, Component, ordinal_of
 from pulsar_operator.api.observation import Metadata, Observation
@@ -66,7 +66,7 @@ def offer_identities(seen: Observation, record: Record) -> Iterator[Action]:
     for pod in seen.pods(Component.BOOKIE):
         offer = offers.get(pod.name)
         if offer and pod.node and pod.annotation(IDENTITY_ANNOTATION) != offer:
-            yield Patch(pod.raw, {"metadata": {"annotations": {IDENTITY_ANNOTATION: offer}}})
+            yield annotate(pod, {IDENTITY_ANNOTATION: offer})
 
 
 def stop_running(seen: Observation) -> Iterator[Action]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from datetime import timedelta
 
-from pulsar_operator.api.actions import Action, Announce, SetReadOnly
+from pulsar_operator.api.actions import Action, Announce, SetReadOnly, annotate
 from pulsar_operator.api.cluster import ClusterSpec
 from pulsar_operator.api.errors import Refusal
 from pulsar_operator.api.names import LEAVING_ANNOTATION, Component, ordinal_of
@@ -12,7 +12,7 @@ from pulsar_operator.api.record import Discard, Record
 from pulsar_operator.plan import discards
 from pulsar_operator.plan.bookie_count import wanted_bookies
 from pulsar_operator.plan.bookie_room import Room
-from pulsar_operator.plan.members import Change, Departure, annotate
+from pulsar_operator.plan.members import Change, Departure
 from pulsar_operator.plan.storage_health import serving_bookies, shortfalls
 from pulsar_operator.plan.windows import wait_for_window
 
@@ -31,7 +31,7 @@ def recall(seen: Observation, record: Record, leaver: str | None) -> Iterator[Ac
         pod = seen.pod(bookie.pod)
         if pod and pod.ip and pod.annotation(LEAVING_ANNOTATION) and bookie.id not in leavers:
             yield SetReadOnly(pod.ip, False)
-            yield annotate(pod, LEAVING_ANNOTATION, None)
+            yield annotate(pod, {LEAVING_ANNOTATION: None})
             yield Announce("BookieRecalled", f"{bookie.id} takes writes again")
 
 
@@ -55,7 +55,7 @@ class _Emptying:
 
     def turn_read_only(self, departure: Departure) -> list[Action]:
         pod = departure.pod
-        return [annotate(pod, LEAVING_ANNOTATION, self.seen.now.isoformat()), SetReadOnly(pod.ip or "", True)]
+        return [annotate(pod, {LEAVING_ANNOTATION: self.seen.now.isoformat()}), SetReadOnly(pod.ip or "", True)]
 
     def begin(self, departure: Departure, is_replacement: bool) -> Change:
         seen, room, serving = self.seen, self.room, serving_bookies(self.seen, self.record)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from datetime import datetime
 
-from pulsar_operator.api.actions import Action, Announce, Patch, Relocate
+from pulsar_operator.api.actions import Action, Announce, Relocate, annotate
 from pulsar_operator.api.names import GROUP, JOINED_ANNOTATION, LEAVING_ANNOTATION
 from pulsar_operator.api.observation import Observation
 from pulsar_operator.api.pods import Pod
@@ -29,17 +29,13 @@ EMPTYING_PATIENCE_SECONDS = 600
 SILENCE_PATIENCE_SECONDS = 20
 
 
-def _annotate(pod: Pod, annotations: dict[str, str | None]) -> Action:
-    return Patch(pod.raw, {"metadata": {"annotations": annotations}})
-
-
 def mark_joined(pod: Pod) -> Action:
-    return _annotate(pod, {JOINED_ANNOTATION: str(pod.restarts)})
+    return annotate(pod, {JOINED_ANNOTATION: str(pod.restarts)})
 
 
 def recall(pod: Pod) -> Action:
     """It is to stay after all, so it joins anew."""
-    return _annotate(pod, dict.fromkeys((LEAVING_ANNOTATION, ATTENDED_ANNOTATION, DELETION_COST, JOINED_ANNOTATION)))
+    return annotate(pod, dict.fromkeys((LEAVING_ANNOTATION, ATTENDED_ANNOTATION, DELETION_COST, JOINED_ANNOTATION)))
 
 
 def in_order_of_leaving(seen: Observation, pods: list[Pod]) -> list[Pod]:
@@ -86,10 +82,10 @@ def empty(seen: Observation, pod: Pod, staying: list[Pod], capacity: Capacity, w
     # The time of an outage or a pause was not spent on emptying.
     if not since or unattended > OUTAGE_SECONDS or (reconciling and reconciling.reason == "Paused"):
         marks = stamp | {LEAVING_ANNOTATION: seen.now.isoformat(), DELETION_COST: "-1"}
-        return Roll([_annotate(pod, marks), Announce("EmptyingBroker", f"Emptying {pod.name}, {why}")], progress)
+        return Roll([annotate(pod, marks), Announce("EmptyingBroker", f"Emptying {pod.name}, {why}")], progress)
     if (steps := _emptying_steps(seen, pod, staying, capacity, since)) is None:
         return None
-    return Roll([_annotate(pod, stamp), *steps] if unattended >= STAMP_SECONDS else steps, progress)
+    return Roll([annotate(pod, stamp), *steps] if unattended >= STAMP_SECONDS else steps, progress)
 
 
 def mark_loaded(seen: Observation) -> Iterator[Action]:

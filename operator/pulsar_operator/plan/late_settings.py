@@ -3,18 +3,13 @@
 from collections.abc import Iterable, Iterator
 
 from pulsar_operator.api import znodes
-from pulsar_operator.api.actions import Action, Patch
+from pulsar_operator.api.actions import Action, annotate
 from pulsar_operator.api.names import GROUP
 from pulsar_operator.api.observation import Metadata, Observation
-from pulsar_operator.api.pods import Pod
 from pulsar_operator.plan.broker_pods import live_brokers
 from pulsar_operator.plan.metadata import stored_document, write_document
 
 MISSED_ANNOTATION = f"{GROUP}/missed-settings"
-
-
-def _mark(pod: Pod, value: str | None) -> Action:
-    return Patch(pod.raw, {"metadata": {"annotations": {MISSED_ANNOTATION: value}}})
 
 
 def reaching_every_broker(seen: Observation, metadata: Metadata, change: Iterable[Action]) -> Iterator[Action]:
@@ -23,6 +18,10 @@ def reaching_every_broker(seen: Observation, metadata: Metadata, change: Iterabl
     marked = [pod for pod in pods if pod.annotation(MISSED_ANNOTATION)]
     listening = [pod for pod in marked if pod.ready]
     if writes:
-        yield from (_mark(pod, "true") for pod in pods if pod.node and not pod.ready and pod not in marked)
+        yield from (
+            annotate(pod, {MISSED_ANNOTATION: "true"})
+            for pod in pods
+            if pod.node and not pod.ready and pod not in marked
+        )
     yield from writes or write_document(metadata, path, stored_document(metadata, path), even_if_same=bool(listening))
-    yield from (_mark(pod, None) for pod in listening)
+    yield from (annotate(pod, {MISSED_ANNOTATION: None}) for pod in listening)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from pulsar_operator.api.actions import Action, Patch
+from pulsar_operator.api.actions import Action, annotate
 from pulsar_operator.api.cluster import ClusterSpec, Members
 from pulsar_operator.api.errors import Refusal
 from pulsar_operator.api.fields import duration
@@ -93,11 +93,7 @@ def note_stranded(seen: Observation, spec: ClusterSpec, record: Record) -> Itera
                 tier.replace_after_node_loss or ids.get(pod.name) in tier.replace
             )
             if is_due != bool(pod.marked_at(STRANDED_ANNOTATION)):
-                yield annotate(pod, STRANDED_ANNOTATION, seen.now.isoformat() if is_due else None)
-
-
-def annotate(pod: Pod, annotation: str, value: str | None) -> Action:
-    return Patch(pod.raw, {"metadata": {"annotations": {annotation: value}}})
+                yield annotate(pod, {STRANDED_ANNOTATION: seen.now.isoformat() if is_due else None})
 
 
 def unknown_members(seen: Observation, spec: ClusterSpec, record: Record) -> Iterator[Refusal]:
