@@ -3,6 +3,8 @@
 import json
 import re
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
 
 import pytest
 
@@ -59,6 +61,22 @@ def test_a_roll_of_bookies_gives_its_reason_quarantines_none_and_starts_no_copyi
     assert "Following ledgers" not in cluster.kubectl("logs", cluster.pod("autorecovery"))
     assert set(cluster.znodes("/ledgers/underreplication/lostBookieRecoveryDelay").values()) == {"0"}
     cluster.change({"autoRecovery": {"config": None}})
+
+
+def test_a_roll_waits_for_its_window_while_scaling_goes_on(cluster):
+    opens = (datetime.now(UTC) + timedelta(minutes=2)).replace(second=0, microsecond=0)
+    local = opens.astimezone(ZoneInfo("Asia/Kolkata"))
+    window = {"cron": f"{local.minute} {local.hour} * * *", "timeZone": "Asia/Kolkata", "duration": "1h"}
+    before = cluster.lives("zookeeper")
+    with load(cluster, "window"):
+        edit = {"zookeeper": {"config": {"maxClientCnxns": 77}}, "brokers": {"replicas": 1}}
+        cluster.change(edit | {"maintenanceWindows": [window]})
+        assert f"{opens:%FT%TZ}" in cluster.await_reason("Reconciling", "Deferred")
+        assert (len(cluster.pods("broker")), cluster.lives("zookeeper")) == (1, before)
+        cluster.await_settled()
+    born = [datetime.fromisoformat(pod["metadata"]["creationTimestamp"]) for pod in cluster.pods("zookeeper").values()]
+    assert opens <= min(born) < opens + timedelta(seconds=45)
+    cluster.change({"maintenanceWindows": None, "brokers": {"replicas": 2}})
 
 
 @pytest.mark.parametrize(

@@ -44,13 +44,21 @@ def zookeeper_shortfalls(seen: Observation, record: Record, among: int | None = 
         yield f"{serving} of {voters} ZooKeeper servers are in sync"
 
 
+def _absent_bookies(seen: Observation, record: Record) -> Iterator[str]:
+    down = down_bookies(seen, record)
+    if pods := [bookie.pod for bookie in record.bookies if bookie.id in down]:
+        yield f"{', '.join(pods[:5])} {'is' if len(pods) == 1 else 'are'} not serving"
+
+
+def absent_members(seen: Observation, record: Record) -> list[str]:
+    return [*zookeeper_shortfalls(seen, record), *_absent_bookies(seen, record)]
+
+
 def bookie_shortfalls(seen: Observation, record: Record) -> Iterator[str]:
     if not (metadata := trusted_metadata(seen, record)):
         yield "ZooKeeper has no quorum"
         return
-    down = down_bookies(seen, record)
-    if pods := [bookie.pod for bookie in record.bookies if bookie.id in down]:
-        yield f"{', '.join(pods[:5])} {'is' if len(pods) == 1 else 'are'} not serving"
+    yield from _absent_bookies(seen, record)
     for bookie in record.former_bookies[:5]:
         count = seen.survey and seen.survey.of(bookie.id).ledgers.count
         yield f"{count or 'some'} ledgers {'' if count else 'may '}still name the lost disks of {bookie.id}"

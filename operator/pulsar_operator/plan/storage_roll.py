@@ -10,7 +10,7 @@ from pulsar_operator.plan.children import is_applied, live_twin
 from pulsar_operator.plan.claims import claims_of, replace_unusable_claims
 from pulsar_operator.plan.differences import what_changed
 from pulsar_operator.plan.roll import Roll, deferral, is_broken, is_suspect
-from pulsar_operator.plan.storage_health import down_bookies, lack_of_writers, shortfalls
+from pulsar_operator.plan.storage_health import absent_members, lack_of_writers, shortfalls
 from pulsar_operator.plan.volumes import grows_only_offline
 from pulsar_operator.render.blueprint import Blueprint
 
@@ -25,8 +25,11 @@ def _current_revision(seen: Observation, stateful_set: Object) -> str | None:
 
 
 class _Tier:
-    def __init__(self, seen: Observation, component: Component, stateful_set: Object, revision: str) -> None:
+    def __init__(
+        self, seen: Observation, cluster: Blueprint, component: Component, stateful_set: Object, revision: str
+    ) -> None:
         self.seen, self.component, self.stateful_set, self.revision = seen, component, stateful_set, revision
+        self.bookies = cluster.record.bookies
         self.claims = [claim for claim in claims_of(seen) if claim.conditions]
         pods = [pod for pod in seen.pods(component) if ordinal_of(pod.name) < stateful_set["spec"]["replicas"]]
         outdated = [pod for pod in pods if self._is_old(pod) or self.is_growing(pod)]
@@ -50,7 +53,7 @@ class _Tier:
     def _order(self, pod: Pod) -> tuple[bool, bool, int]:
         """ZooKeeper's leader goes last, which costs one election in all. A full bookie costs no writer."""
         server, read_only = self.seen.zookeeper.get(pod.name), self.seen.metadata and self.seen.metadata.read_only
-        is_full = any(bookie.rpartition("-")[0] == pod.name for bookie in read_only or ())
+        is_full = any(each.pod == pod.name and each.id in (read_only or ()) for each in self.bookies)
         return bool(server and server.is_leader), not is_full, -ordinal_of(pod.name)
 
     def reason(self, pod: Pod) -> str:
@@ -68,10 +71,8 @@ class _Tier:
         lack = lack_of_writers(seen, record, *counts, pod.name) if is_bookie else None
         # Copies cannot be restored before a full bookie has room again.
         frees_space = is_bookie and self.is_growing(pod) and lack_of_writers(seen, record, *counts)
-        if not frees_space or down_bookies(seen, record).intersection(bookie.id for bookie in record.bookies):
-            hindrance = next(iter(shortfalls(seen, record)), hindrance)
-        hindrance = hindrance or lack
-        if hindrance:
+        missing = absent_members(seen, record) if frees_space else shortfalls(seen, record)
+        if hindrance := next(iter(missing), hindrance or lack):
             return Roll([], f"{left}; waiting because {hindrance}")
         actions = self.restart(pod) if evictions.are_refused(seen, self.component) else []
         return Roll(actions, f"{left}; restarting {pod.name}", True, stopping=self.component, rolls_bookies=is_bookie)
@@ -85,7 +86,7 @@ def roll_storage(seen: Observation, cluster: Blueprint, stateful_sets: dict[Comp
             return Roll([], f"updating StatefulSet {stateful_set['metadata']['name']}", True)
         if actions := list(replace_unusable_claims(seen, cluster, component)):
             return Roll(actions, "replacing claims that never got a volume", True)
-        tiers.append(_Tier(seen, component, stateful_set, revision))
+        tiers.append(_Tier(seen, cluster, component, stateful_set, revision))
     for n, tier in enumerate(tiers, 1):
         if tier.broken and not any(each.is_suspect for each in tiers[:n]):
             pod = tier.broken[0]
