@@ -36,6 +36,7 @@ benchmark: lab
 	$(RUN) python -m benchmarks.first_message $(if $(CHART),--chart $(CHART))
 	$(RUN) python -m benchmarks.elastic $(if $(CHART),--chart $(CHART))
 	$(RUN) python -m benchmarks.storage $(if $(CHART),--chart $(CHART))
+	$(RUN) python -m benchmarks.flood $(if $(CHART),--chart $(CHART))
 
 generate: lab
 	$(RUN) python -m tools.generate

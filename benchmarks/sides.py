@@ -33,7 +33,7 @@ def install_with_operator(**spec: Any) -> dict[str, str]:
     return admin_secret(NAMESPACE, "pulsar")
 
 
-def install_with_chart(chart: Path) -> dict[str, str]:
+def install_with_chart(chart: Path, **tiers: dict[str, Any]) -> dict[str, str]:
     domain = kubectl(NAMESPACE, "exec", "client", "--", "cat", "/etc/resolv.conf").split(" svc.")[1].split()[0]
     values = {
         "clusterDomain": domain,
@@ -42,7 +42,7 @@ def install_with_chart(chart: Path) -> dict[str, str]:
         "components": {"proxy": False, "toolset": False},
         "affinity": {"anti_affinity": False},
         "victoria-metrics-k8s-stack": {"enabled": False},
-        **{tier: {"podMonitor": {"enabled": False}} for tier in CHART_TIERS},
+        **{tier: {"podMonitor": {"enabled": False}} | tiers.get(tier, {}) for tier in CHART_TIERS},
     }
     run("helm", "install", "pulsar", str(chart), "--namespace", NAMESPACE, "--values=-", stdin=json.dumps(values))
     host = f"pulsar-broker.{NAMESPACE}.svc.{domain}"

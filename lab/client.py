@@ -7,7 +7,7 @@ from typing import Any
 
 from lab.kubectl import apply, get, kubectl, pulsar_image, run
 
-PROGRAMS = ("client_program", "traffic_program")
+PROGRAMS = ("client_program", "traffic_program", "flood_program")
 
 
 def admin_secret(namespace: str, cluster: str) -> dict[str, str]:
@@ -40,7 +40,7 @@ class ClientPod:
         python = ["env", "PYTHONPATH=/tmp", "python3", "-m", f"lab.{program}"]
         return ["kubectl", "--namespace", self.namespace, "exec", "-i", "client", "--", *python]
 
-    def call(self, action: str, connection: dict[str, str], **arguments: Any) -> Any:
-        """Run one function of client_program.py. `connection` has the keys of a `<name>-admin` Secret."""
+    def call(self, action: str, connection: dict[str, str], program: str = "client_program", **arguments: Any) -> Any:
+        """Run one function of a program. `connection` has the keys of a `<name>-admin` Secret."""
         request = json.dumps({"action": action, "connection": connection, "arguments": arguments})
-        return json.loads(run(*self.command("client_program"), stdin=request))
+        return json.loads(run(*self.command(program), stdin=request))

@@ -69,6 +69,15 @@ def send_until_stopped(connection: Connection, topic: str, seconds: int) -> list
     return acknowledged
 
 
+def churn(connection: Connection, topic: str, ledgers: int) -> None:
+    client = connect(connection)
+    for _ in range(ledgers):
+        producer = kept_producer(client, topic)
+        producer.send(b"0")
+        producer.close()
+        admin(connection, f"/admin/v2/persistent/public/default/{topic}/unload", "PUT")
+
+
 def stop(_: Connection) -> None:
     STOP.touch()
 
@@ -156,8 +165,12 @@ def admin(connection: Connection, path: str, method: str = "GET", body: Any = No
         return refusal.code, refusal.read().decode()
 
 
-if __name__ == "__main__":
+def answer(actions: dict[str, Any]) -> None:
     call = json.load(sys.stdin)
-    print(json.dumps(globals()[call["action"]](call["connection"], **call["arguments"])), flush=True)
+    print(json.dumps(actions[call["action"]](call["connection"], **call["arguments"])), flush=True)
     # The native client's threads can crash the interpreter's own clean-up.
     os._exit(0)
+
+
+if __name__ == "__main__":
+    answer(globals())

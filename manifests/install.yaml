@@ -833,6 +833,13 @@ spec:
                     maximum: 10
                     minimum: 0
                     type: integer
+                  pausedUntil:
+                    maxLength: 48
+                    type: string
+                    x-kubernetes-validations:
+                    - message: write a date and time with its zone, such as 2030-01-31T22:00Z or 2030-01-31T23:00+01:00
+                      rule: self.matches('^\\s*[0-9]{4}(-[0-9]{2}){2}[Tt ][0-9]{2}(:[0-9]{2}){1,2}([.][0-9]+)?([Zz]|[-+][0-9:]{2,5})\\s*$')
+                    description: They copy nothing before this time, which is at most 7 days away, such as `2030-01-31T22:00Z`.
                 type: object
                 default: {}
                 description: BookKeeper's auditor and replication worker.
@@ -1210,6 +1217,81 @@ spec:
                 type: object
                 default: {}
                 description: Everything here is on by default.
+              guard:
+                properties:
+                  enabled:
+                    default: true
+                    description: Set to false to switch it off. `limits` hold either way.
+                    type: boolean
+                  limits:
+                    description: Caps that you set by hand.
+                    items:
+                      properties:
+                        namespace:
+                          maxLength: 255
+                          type: string
+                          x-kubernetes-validations:
+                          - message: write tenant/namespace, such as public/default
+                            rule: self.matches('^\\s*[-=:\\w][-=:.\\w]*/[-=:\\w][-=:.\\w]*\\s*$')
+                          description: It holds for each topic in this `tenant/namespace`. With no `topic` either, for each topic of the cluster.
+                        topic:
+                          maxLength: 500
+                          type: string
+                          x-kubernetes-validations:
+                          - message: write the name of a persistent topic, such as persistent://public/default/orders
+                            rule: self.matches('^\\s*((persistent://)?[-=:\\w][-=:.\\w]*/[-=:\\w][-=:.\\w]*/)?[^/.\\s][^/]*$')
+                          description: It holds for this topic. Only this kind of limit needs working bookies.
+                        bytesPerSecond:
+                          description: What may be published to one topic or partition, such as `10Mi`.
+                          maxLength: 32
+                          x-kubernetes-int-or-string: true
+                          x-kubernetes-validations:
+                          - message: write a size from 1Ki to 1Ti, with a unit such as Mi, Gi or G (a bare number counts bytes, m means thousandths of a byte, and GB or gi is no unit)
+                            rule: isQuantity(string(self)) && !quantity(string(self)).isLessThan(quantity('1Ki')) && !quantity(string(self)).isGreaterThan(quantity('1Ti'))
+                      required:
+                      - bytesPerSecond
+                      type: object
+                      x-kubernetes-validations:
+                      - fieldPath: .topic
+                        message: give a namespace or a topic, but not both
+                        rule: '!has(self.topic) || !has(self.__namespace__)'
+                    maxItems: 100
+                    type: array
+                type: object
+                default: {}
+                description: Slows the topics that overload the storage, while other clients are harmed.
+              monitoring:
+                properties:
+                  scraper:
+                    properties:
+                      namespace:
+                        description: The namespace of its pods.
+                        maxLength: 253
+                        type: string
+                        x-kubernetes-validations:
+                        - message: write a name of lower-case letters, digits, - and .
+                          rule: self.matches('^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+                      podLabels:
+                        additionalProperties:
+                          type: string
+                        description: 'Labels that only its pods have, such as `app.kubernetes.io/name: prometheus`.'
+                        maxProperties: 16
+                        minProperties: 1
+                        type: object
+                    required:
+                    - namespace
+                    - podLabels
+                    type: object
+                    description: Who may read the storage's metrics. On bookies that port also reads and deletes ledgers, without a token.
+                  labels:
+                    additionalProperties:
+                      type: string
+                    description: Labels for the PodMonitors, if your Prometheus selects by any.
+                    maxProperties: 16
+                    type: object
+                type: object
+                default: {}
+                description: For Prometheus.
               maintenanceWindows:
                 description: Restarts that repair nothing wait for one of these. Left out, any time will do.
                 items:
@@ -1521,6 +1603,50 @@ spec:
                 - time
                 type: object
                 description: The autoscaler's last decision.
+              guard:
+                properties:
+                  state:
+                    description: '`Capping` slows topics down. `SlowStorage` means that clients wait, and that no topic is to blame.'
+                    enum:
+                    - Watching
+                    - Capping
+                    - SlowStorage
+                    - 'Off'
+                    type: string
+                  message:
+                    type: string
+                    description: What it saw, what it did, and what you can do.
+                  since:
+                    type: string
+                    description: When it stepped in.
+                    format: date-time
+                  bytesPerSecond:
+                    type: integer
+                    description: The cap on each of the topics.
+                  topicCount:
+                    type: integer
+                    description: How many topics and partitions it slows down.
+                  topics:
+                    items:
+                      type: string
+                    type: array
+                    description: The first ten of them.
+                  scope:
+                    enum:
+                    - Topic
+                    - Namespace
+                    - Cluster
+                    type: string
+                    description: The widest kind of policy that carries the cap.
+                  pendingLimits:
+                    items:
+                      type: string
+                    type: array
+                    description: 'The targets of `spec.guard.limits` that Pulsar has not taken: they do not exist, or cannot be stored.'
+                required:
+                - state
+                type: object
+                description: What the overload guard is doing.
             type: object
             default: {}
         x-kubernetes-validations:
@@ -1672,6 +1798,16 @@ rules:
   - get
   - list
   - watch
+  - create
+  - patch
+  - delete
+- apiGroups:
+  - monitoring.coreos.com
+  resources:
+  - podmonitors
+  verbs:
+  - get
+  - list
   - create
   - patch
   - delete

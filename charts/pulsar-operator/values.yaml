@@ -19,6 +19,13 @@ crds:
   # Switch it off for every release but one, where several share a Kubernetes.
   install: true
 
+# Where the Prometheus operator is installed: a PodMonitor for the operator, alert rules and a Grafana dashboard.
+monitoring:
+  enabled: true
+  # For the PodMonitor and the PrometheusRule, if your Prometheus selects by any.
+  labels: {}
+  dashboardLabels: {grafana_dashboard: "1"}
+
 # One leads; others stand by.
 replicas: 1
 resources:

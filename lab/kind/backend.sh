@@ -34,4 +34,6 @@ lab_run() { exec "$@"; }
 
 lab_power() { if [ "$1" = on ]; then docker start "$2"; else docker kill "$2"; fi; }
 
+lab_stall() { echo "kind's volumes share one file system, so none can be stalled alone." >&2; exit 1; }
+
 lab_down() { ! command -v kind >/dev/null || kind delete cluster --name $NAME; }

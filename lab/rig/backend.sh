@@ -21,4 +21,10 @@ lab_run() { exec "$CLUSTER" run "$@"; }
 
 lab_power() { "$CLUSTER" power "$@"; }
 
+lab_stall() {
+  # shellcheck disable=SC2016
+  nsenter -t "$(cat "$(dirname "$1")/pid")" -m bash -ec 'mountpoint -q "$1"; trap "fsfreeze -u $1 2>/dev/null || true" EXIT
+    for _ in $(seq "$3"); do fsfreeze -f "$1"; sleep "$2"; fsfreeze -u "$1"; done' - "$@"
+}
+
 lab_down() { "$CLUSTER" down; }

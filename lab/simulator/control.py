@@ -11,7 +11,7 @@ from lab.simulator.scenario import Scenario
 from pulsar_operator.api.actions import Move, Split
 from pulsar_operator.api.load import History, Load
 from pulsar_operator.api.stats import SubscriptionDetails
-from pulsar_operator.scaling.bookies import BookieCheck
+from pulsar_operator.health.bookies import BookieCheck
 from pulsar_operator.scaling.capacity import Capacity
 from pulsar_operator.scaling.decision import Decision, Fleet, decide
 from pulsar_operator.scaling.diagnosis import probe_result

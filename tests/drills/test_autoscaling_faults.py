@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from lab.kubectl import get, until
+from lab.kubectl import until
 from tests.drills.load import running
 from tests.e2e.cluster import SMALL, assert_all_delivered, await_catch_up
 
@@ -25,15 +25,11 @@ def cluster(operator):
 
 
 def test_batches_call_for_a_broker_that_no_node_has_room_for_until_one_does(cluster):
-    nodes = [node["metadata"]["name"] for node in get("drills", "nodes")["items"]]
     with cluster.traffic(TOPICS, batch=48) as traffic:
-        cluster.kubectl("cordon", *nodes)
-        try:
+        with cluster.no_room():
             traffic.ask(rate=2.3 * LIMIT)
             cluster.await_autoscale(reason="NoRoom", replicas=3)
             until(lambda: [len(bundles) > 2 for bundles in cluster.owners().values()] == [True, True], "a balance")
-        finally:
-            cluster.kubectl("uncordon", *nodes)
         cluster.await_settled()
         await_catch_up(traffic, 3 * LIMIT)
         assert_all_delivered(traffic)

@@ -72,7 +72,7 @@ def test_a_roll_waits_for_its_window_while_scaling_goes_on(cluster):
         edit = {"zookeeper": {"config": {"maxClientCnxns": 77}}, "brokers": {"replicas": 1}}
         cluster.change(edit | {"maintenanceWindows": [window]})
         assert f"{opens:%FT%TZ}" in cluster.await_reason("Reconciling", "Deferred")
-        assert (len(cluster.pods("broker")), cluster.lives("zookeeper")) == (1, before)
+        assert (cluster.status["brokers"]["ready"], cluster.lives("zookeeper")) == ("1/1", before)
         cluster.await_settled()
     born = [datetime.fromisoformat(pod["metadata"]["creationTimestamp"]) for pod in cluster.pods("zookeeper").values()]
     assert opens <= min(born) < opens + timedelta(seconds=45)
@@ -117,7 +117,7 @@ def test_zookeeper_goes_to_five_and_back_twice_and_nothing_restarts(cluster):
         for count in (5, 3, 5, 3):
             cluster.change({"zookeeper": {"replicas": count}})
             cluster.await_settled()
-            assert voters(cluster) == len(cluster.pods("zookeeper")) == count
+            assert voters(cluster) == sum(Pod(pod).ready for pod in cluster.pods("zookeeper").values()) == count
     until(lambda: sum("zookeeper" in name for name in cluster.claims()) == 3, "the claims to go")
     assert (cluster.lives(), cluster.status["instanceId"]) == (before, instance)
 
@@ -170,11 +170,12 @@ def test_scale_in_moves_single_copies_and_idle_ledgers_and_can_be_called_off(clu
     assert single_copies_on(cluster, leaver)
 
     with load(cluster, "scale-in"):
-        cluster.apply({"bookies": {"replicas": 4}})
-        assert re.search(r"\d+ \(persistent://public/", cluster.await_message("Reconciling", "ledgers are left")), (
-            "the ledgers that it waits for"
-        )
-        cluster.apply()
+        # Or the copier could finish before anyone has looked.
+        with cluster.no_room():
+            cluster.apply({"bookies": {"replicas": 4}})
+            waiting = cluster.await_message("Reconciling", "ledgers are left")
+            assert re.search(r"\d+ \(persistent://public/", waiting)
+            cluster.apply()
         cluster.await_settled()
         assert f"/ledgers/available/{leaver}" in cluster.znodes("/ledgers/available")
 

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -97,7 +98,10 @@ class Cluster:
         return {
             name: (
                 pod["metadata"]["uid"],
-                [container["restartCount"] for container in pod["status"]["containerStatuses"]],
+                [
+                    container["restartCount"]
+                    for container in pod["status"].get("containerStatuses", [{"restartCount": 0}])
+                ],
             )
             for name, pod in self.pods(component).items()
         }
@@ -175,6 +179,42 @@ class Cluster:
         for topic, count in self.stored.items():
             received = self.call("receive", topic=topic, count=count)
             assert list(dict.fromkeys(received)) == list(range(count)), topic
+
+    @contextmanager
+    def no_room(self):
+        nodes = [node["metadata"]["name"] for node in get(self.namespace, "nodes")["items"]]
+        self.kubectl("cordon", *nodes)
+        try:
+            yield
+        finally:
+            self.kubectl("uncordon", *nodes)
+
+    def plugin(self, *arguments):
+        command = ["kubectl", "pulsar", "--namespace", self.namespace, *arguments]
+        return subprocess.run(command, capture_output=True, text=True, check=False)
+
+    def findings(self, seconds=20):
+        done = self.plugin("doctor", "--output=json", f"--timeout={seconds}")
+        findings = json.loads(done.stdout)["findings"]
+        assert (done.returncode, done.stderr) == (3 if findings else 0, "")
+        return findings
+
+    def await_finding(self, name):
+        """It must come first."""
+        last = []
+
+        def leads():
+            last[:] = self.findings()
+            return last and last[0]["name"] == name and last[0]
+
+        try:
+            return until(leads, name, 90)
+        except TimeoutError:
+            raise AssertionError(f"{name} does not lead in {last}") from None
+
+    @property
+    def guard(self):
+        return self.status.get("guard", {})
 
     @contextmanager
     def under_load(self, topic):

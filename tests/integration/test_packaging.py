@@ -1,3 +1,4 @@
+import json
 import shutil
 import tomllib
 
@@ -5,6 +6,8 @@ import pytest
 import yaml
 
 from lab.kubectl import ROOT, CommandError, run
+from lab.prometheus import RULES
+from tools.dashboard import dashboard
 
 CHART = str(ROOT / "charts/pulsar-operator")
 VERSION = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
@@ -52,3 +55,19 @@ def test_the_workflows_pass_actionlint():
     workflows = list(map(str, ROOT.glob(".github/workflows/*.yaml")))
     assert len(workflows) == 2
     run("actionlint", *workflows)
+
+
+def test_monitoring_is_installed_only_beside_the_prometheus_operator():
+    def kinds(*options):
+        return {obj["kind"]: obj for obj in yaml.safe_load_all(template(*options)) if obj}
+
+    found = kinds("--api-versions=monitoring.coreos.com/v1", "--set=monitoring.labels.release=stack")
+    assert found.keys() - kinds().keys() == {"PodMonitor", "PrometheusRule", "ConfigMap"}
+    assert found["PrometheusRule"]["spec"] == yaml.safe_load(RULES.read_text())
+    assert found["PodMonitor"]["metadata"]["labels"]["release"] == "stack"
+    assert json.loads(found["ConfigMap"]["data"]["pulsar.json"]) == dashboard()
+
+
+@pytest.mark.skipif(not shutil.which("promtool"), reason="promtool is not installed")
+def test_each_alert_fires_on_its_fault_and_not_near_it():
+    run("promtool", "test", "rules", str(ROOT / "tests/integration/rules_test.yaml"))

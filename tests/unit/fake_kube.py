@@ -1,7 +1,8 @@
 """An API server in memory, with the interface of `Kube`."""
 
+import asyncio
 import pickle
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from pulsar_operator.kube.client import ApiError
 
@@ -28,9 +29,15 @@ class FakeKube:
         self.now = datetime.now(UTC)
         self.objects = {}
         self.writes = []
-        self.crash_after = None
+        self.crash_after, self.on_crash = None, lambda: None
         self.webhook = lambda obj: obj
         self._version = 0
+
+    async def sleep(self, seconds):
+        """On the simulated clock."""
+        end = self.now + timedelta(seconds=seconds)
+        while self.now < end:  # noqa: ASYNC110
+            await asyncio.sleep(0)
 
     def all(self, kind, component=None):
         found = (self.objects[key] for key in sorted(key for key in self.objects if key[0] == kind))
@@ -58,6 +65,7 @@ class FakeKube:
     def note_write(self, verb, kind, name):
         self.writes.append((verb, kind, name))
         if len(self.writes) == self.crash_after:
+            self.on_crash()
             raise Crash
 
     def _current(self, obj, *preconditions):
@@ -94,13 +102,15 @@ class FakeKube:
     async def create(self, manifest):
         if (manifest["kind"], manifest["metadata"]["name"]) in self.objects:
             raise ApiError(409, "exists")
-        self.put(manifest)
+        stored = self.put(manifest)
         self._wrote("create", manifest)
+        return _copy(stored)
 
     async def replace(self, obj, subresource=""):
         self._current(obj, "resourceVersion")
-        self.put(obj)
+        stored = self.put(obj)
         self._wrote("replace", obj)
+        return _copy(stored)
 
     async def patch(self, obj, changes):
         self.put(merge(self._current(obj, "uid"), changes))

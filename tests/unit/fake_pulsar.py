@@ -4,8 +4,8 @@ from pulsar_operator.admin.zookeeper import ZooKeeperError
 from pulsar_operator.api import znodes
 from pulsar_operator.api.actions import CreateNodes, SetNode, SetVoters
 from pulsar_operator.api.observation import Metadata, Node, Verdict, ZooKeeperServer
-from pulsar_operator.api.stats import BookieSample, Requests
 from tests.unit.fake_brokers import FakeBrokers
+from tests.unit.fake_overload import FakeHold, FakeOverload
 from tests.unit.fake_storage import FakeStorage
 
 
@@ -14,6 +14,7 @@ class FakePulsar:
         self.kube = kube
         self.nodes = {}
         self.brokers = FakeBrokers(kube, self.nodes)
+        self.topics = FakeOverload(self)
         self.bookie_milliseconds = 2
         self.initialisations = 0
         self.storage = FakeStorage(self)
@@ -110,8 +111,17 @@ class FakePulsar:
         return Verdict(self.publishes and not is_mute, "no answer")
 
     async def bookie_sample(self, ip):
-        done = self.kube.now.timestamp()
-        return BookieSample(Requests(done, done * self.bookie_milliseconds, 0), Requests(0, 0, 0), False)
+        return self.topics.bookie_sample(self.bookie_milliseconds)
+
+    async def is_compacting(self, ip):
+        return ip not in self.topics.not_compacting
+
+    async def set_compacting(self, ip, compacts):
+        self.topics.not_compacting = self.topics.not_compacting - {ip} | (set() if compacts else {ip})
+        self.kube.note_write("bookie", "SetCompacting", ip)
+
+    def recovery_hold(self, ips):
+        return FakeHold(self.topics)
 
     async def is_unreachable(self, ip, port):
         return Verdict(self.enforces_policies)

@@ -77,6 +77,8 @@ NEED_MORE = {
     },
     "bookies.autoscale.max": "test_bookie_count.py",
     "maintenanceWindows": "test_rolls.py",
+    **dict.fromkeys(("guard.enabled", "guard.limits", "autoRecovery.pausedUntil"), "test_guard.py"),
+    **{f"monitoring.{name}": "test_monitoring.py" for name in ("labels", "scraper.namespace", "scraper.podLabels")},
     "security.authentication.adminTokenRevision": "test_credentials.py",
 }
 

@@ -12,7 +12,7 @@ from pulsar_operator.api.stats import (
     SubscriptionDetails,
     Topic,
 )
-from pulsar_operator.scaling.bookies import trouble
+from pulsar_operator.health.bookies import trouble
 from pulsar_operator.scaling.diagnosis import REFRESHES_KEPT, diagnose, probe_result
 from pulsar_operator.scaling.reading import Reader
 from pulsar_operator.scaling.strain import needs_a_closer_look

@@ -2,6 +2,7 @@
 
 import asyncio
 import ssl
+from collections.abc import Mapping, Sequence
 from http import HTTPStatus
 from typing import Self
 from urllib.parse import quote
@@ -9,8 +10,10 @@ from urllib.parse import quote
 import aiohttp
 from yarl import URL
 
+from pulsar_operator.api.names import dashed
 from pulsar_operator.api.observation import Verdict
 
+LOOPBACK = "127.0.0.1"
 HEALTH_SECONDS = 30
 TRIES = 3
 MAX_ANSWER_BYTES = 64 << 20
@@ -19,6 +22,10 @@ FAILURES = (aiohttp.ClientError, OSError, ValueError, KeyError)
 
 class BrokerError(Exception):
     """The message never quotes an answer or a header, so it is safe to show."""
+
+    def __init__(self, message: str, status: int = 0, location: str = "") -> None:
+        super().__init__(message)
+        self.status, self.location = status, location
 
 
 def topic_path(topic: str) -> str:
@@ -29,8 +36,9 @@ def topic_path(topic: str) -> str:
 class BrokerApi:
     """Calls go to one pod's address and never follow a redirect, so the token reaches only the cluster's own pods."""
 
-    def __init__(self, connection: dict[str, bytes]) -> None:
-        self._service = URL(connection["webServiceUrl"].decode())
+    def __init__(self, connection: dict[str, bytes], tunnels: Mapping[str, int] | None = None) -> None:
+        """`tunnels` has the local port that leads to each pod's address, for a caller outside Kubernetes."""
+        self._service, self._tunnels = URL(connection["webServiceUrl"].decode()), tunnels
         headers = {"Authorization": f"Bearer {connection['token'].decode()}"} if "token" in connection else {}
         self._tls = ssl.create_default_context(cadata=connection["ca.crt"].decode()) if "ca.crt" in connection else None
         if self._tls:
@@ -46,7 +54,10 @@ class BrokerApi:
 
     async def call(self, method: str, ip: str | None, path: str, seconds: float, body: object = None) -> bytearray:
         """Without `ip`, through the Service. `path` is already quoted."""
-        url = URL(f"{self._service.with_host(ip) if ip else self._service}/{path}", encoded=True)
+        root = self._service.with_host(ip) if ip else self._service
+        if self._tunnels is not None:
+            root = root.with_host(LOOPBACK).with_port(self._tunnels[ip or ""])
+        url = URL(f"{root}/{path}", encoded=True)
         try:
             async with self._session.request(
                 method,
@@ -69,8 +80,31 @@ class BrokerApi:
         except FAILURES as error:
             raise BrokerError(f"the call failed with {type(error).__name__}") from None
         if response.status >= HTTPStatus.MULTIPLE_CHOICES:
-            raise BrokerError(f"the broker answered {response.status}")
+            raise BrokerError(
+                f"the broker answered {response.status}", response.status, response.headers.get("Location", "")
+            )
         return answer
+
+    async def call_owner(
+        self, method: str, ips: Sequence[str], path: str, seconds: float, body: object = None
+    ) -> bytearray:
+        """Begins at the first of the brokers, and follows redirects among them."""
+        ip, query = ips[0], ""
+        for _ in range(TRIES):
+            try:
+                return await self.call(method, ip, path + query, seconds, body)
+            except BrokerError as error:
+                location = URL(error.location)
+                owner = next((each for each in ips if (location.host or "").startswith(f"{dashed(each)}.")), None)
+                if error.status != HTTPStatus.TEMPORARY_REDIRECT or not owner:
+                    raise
+                ip, is_chosen = owner, location.query.get("authoritative") == "true"
+                query = f"{'&' if '?' in path else '?'}authoritative=true" if is_chosen else ""
+        raise BrokerError("the brokers keep redirecting")
+
+    async def check_health(self, ip: str | None) -> None:
+        """The broker sends itself a small message, as any client would, and reads it back."""
+        await self.call("GET", ip, "admin/v2/brokers/health?topicVersion=V2", HEALTH_SECONDS)
 
 
 async def can_publish(connection: dict[str, bytes], ip: str | None = None) -> Verdict:
@@ -78,7 +112,7 @@ async def can_publish(connection: dict[str, bytes], ip: str | None = None) -> Ve
     async with BrokerApi(connection) as api:
         for _ in range(TRIES):
             try:
-                await api.call("GET", ip, "admin/v2/brokers/health?topicVersion=V2", HEALTH_SECONDS)
+                await api.check_health(ip)
                 return Verdict(True)
             except BrokerError as error:
                 detail = str(error)

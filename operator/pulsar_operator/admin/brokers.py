@@ -3,30 +3,26 @@
 import asyncio
 import logging
 import math
-import re
 import time
 import zlib
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import quote
 
 import msgspec
 from yarl import URL
 
-from pulsar_operator.admin.broker import BrokerApi, BrokerError, topic_path
+from pulsar_operator.admin.broker import BrokerError, topic_path
+from pulsar_operator.admin.topics import CLIENTS_BUNDLE, READ_SECONDS, Topics, decode, topics_by_bundle
 from pulsar_operator.api.actions import Move, Split
 from pulsar_operator.api.names import dashed
 from pulsar_operator.api.stats import BrokerSample, SubscriptionDetails, Topic
 
 log = logging.getLogger(__name__)
-T = TypeVar("T")
 
-READ_SECONDS = 8
 UNLOAD_SECONDS = 65
 MOVE_TRIES = 4
 CLAIM_PAUSE_SECONDS = 0.05
-# Heartbeats belong to their broker, and Pulsar's own topics to whichever it chooses.
-_CLIENTS_BUNDLE = re.compile(r"(?!pulsar/system/|pulsar/[^/]+:\d+/|sla-monitor/)[^/]+/[^/]+/0x\w+")
 
 
 class _Metrics(msgspec.Struct):
@@ -37,34 +33,18 @@ class _Ownership(msgspec.Struct):
     is_active: bool
 
 
-class _Details(msgspec.Struct):
-    subscriptions: dict[str, SubscriptionDetails]
-
-
-def _decode(answer: bytearray, shape: type[T]) -> T:
-    try:
-        return msgspec.json.decode(answer, type=shape)
-    except msgspec.DecodeError:
-        raise BrokerError("the answer could not be read") from None
-
-
 def _share(figures: dict[str, Any], name: str, whole: float | None) -> float | None:
     value = figures.get(name)
     return value / whole if whole and isinstance(value, int | float) and math.isfinite(value) and value >= 0 else None
 
 
 def sample_of(owned: bytearray, topics: bytearray, metrics: bytearray) -> BrokerSample:
-    by_bundle = {
-        name: kinds.get("persistent", {}) | kinds.get("non-persistent", {})
-        for namespace, bundles in _decode(topics, dict[str, dict[str, dict[str, dict[str, Topic]]]]).items()
-        for span, kinds in bundles.items()
-        if _CLIENTS_BUNDLE.fullmatch(name := f"{namespace}/{span}")
-    }
-    figures = {name: value for group in _decode(metrics, list[_Metrics]) for name, value in group.metrics.items()}
+    by_bundle = topics_by_bundle(topics, Topic)
+    figures = {name: value for group in decode(metrics, list[_Metrics]) for name, value in group.metrics.items()}
     # A bundle that was just split is still listed for a moment.
-    active = (name for name, ownership in _decode(owned, dict[str, _Ownership]).items() if ownership.is_active)
+    active = (name for name, ownership in decode(owned, dict[str, _Ownership]).items() if ownership.is_active)
     return BrokerSample(
-        owned=frozenset(filter(_CLIENTS_BUNDLE.fullmatch, active)),
+        owned=frozenset(filter(CLIENTS_BUNDLE.fullmatch, active)),
         topics=by_bundle,
         refresh=zlib.crc32(topics),
         cpu=_share(figures, "brk_lb_cpu_usage", 100),
@@ -74,7 +54,7 @@ def sample_of(owned: bytearray, topics: bytearray, metrics: bytearray) -> Broker
     )
 
 
-class Brokers(BrokerApi):
+class Brokers(Topics):
     def __init__(self, connection: dict[str, bytes], cluster_name: str, transfers: bool) -> None:
         """`transfers` is true under the Extensible load manager, which can give a bundle to a named broker."""
         super().__init__(connection)
@@ -85,7 +65,7 @@ class Brokers(BrokerApi):
 
     async def _id(self, ip: str) -> str:
         if dashed(ip) not in self._ids:
-            listed = _decode(await self.call("GET", ip, "admin/v2/brokers", READ_SECONDS), list[str])
+            listed = decode(await self.call("GET", ip, "admin/v2/brokers", READ_SECONDS), list[str])
             self._ids = {broker_id.partition(".")[0]: broker_id for broker_id in listed}
         if dashed(ip) not in self._ids:
             raise BrokerError("it has not registered")
@@ -97,15 +77,13 @@ class Brokers(BrokerApi):
         return sample_of(*[await self.call("GET", ip, f"admin/v2/{path}", READ_SECONDS) for path in paths])
 
     async def details(self, ip: str, topic: str) -> dict[str, SubscriptionDetails]:
-        query = "subscriptionBacklogSize=false&excludePublishers=true&excludeConsumers=true"
-        answer = await self.call("GET", ip, f"admin/v2/{topic_path(topic)}/stats?{query}", READ_SECONDS)
-        return _decode(answer, _Details).subscriptions
+        return (await self.look([ip], topic, consumers=False)).subscriptions
 
     async def _claim(self, ip: str, topic: str) -> str | None:
         """The owner's dashed address. Under the Modular manager, this broker takes the bundle if nobody has it."""
         with suppress(BrokerError):
             answer = await self.call("GET", ip, f"lookup/v2/topic/{topic_path(topic)}?authoritative=true", READ_SECONDS)
-            urls = _decode(answer, dict[str, str | None])
+            urls = decode(answer, dict[str, str | None])
             return (URL(urls.get("httpUrlTls") or urls.get("httpUrl") or "").host or "").partition(".")[0]
         return None
 

@@ -3,6 +3,7 @@
 import io
 import re
 from collections import defaultdict
+from datetime import datetime
 from typing import Any
 from urllib.parse import unquote
 
@@ -33,7 +34,7 @@ def _topic(properties: list[bytes]) -> str:
     return unquote(re.sub(r"^([^/]+/[^/]+)/persistent/", r"persistent://\1/", name))[:200]
 
 
-def read_ledger(path: str, data: bytes) -> Ledger:
+def read_ledger(path: str, data: bytes, modified: datetime | None = None) -> Ledger:
     """Raises ValueError unless all of it is understood, since a ledger that is skipped could be a last copy."""
     try:
         if not data.startswith(HEADER):
@@ -48,6 +49,7 @@ def read_ledger(path: str, data: bytes) -> Ledger:
             ack_quorum=fields[_ACK_QUORUM][0],
             ensembles=[ensembles[0], *ensembles[1:]],
             length=fields[_LENGTH][0] if fields[_STATE] == [_CLOSED] else None,
+            modified=modified,
         )
     except (DecodeError, LookupError, TypeError, ValueError):
         raise ValueError(f"the ledger at {path} is not in BookKeeper's metadata format 3") from None

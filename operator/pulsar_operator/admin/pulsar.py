@@ -4,6 +4,7 @@ import asyncio
 
 from pulsar_operator.admin import bookie, broker, zookeeper
 from pulsar_operator.admin.brokers import Brokers
+from pulsar_operator.admin.topics import Topics
 from pulsar_operator.api.observation import Verdict
 
 ISOLATION_TIMEOUT_SECONDS = 3
@@ -27,7 +28,11 @@ class Pulsar:
     count_ledgers = staticmethod(zookeeper.count_ledgers)
     can_publish = staticmethod(broker.can_publish)
     brokers = Brokers
+    topics = Topics
     bookie_sample = staticmethod(bookie.sample)
     disk_use = staticmethod(bookie.disk_use)
     set_read_only = staticmethod(bookie.set_read_only)
+    is_compacting = staticmethod(bookie.is_compacting)
+    set_compacting = staticmethod(bookie.set_compacting)
+    recovery_hold = zookeeper.RecoveryHold
     is_unreachable = staticmethod(is_unreachable)

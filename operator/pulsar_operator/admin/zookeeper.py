@@ -2,7 +2,8 @@
 
 import asyncio
 import re
-from collections.abc import Callable, Iterator
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import PurePosixPath
@@ -21,6 +22,7 @@ from pulsar_operator.api.observation import Metadata, Node, ZooKeeperServer
 
 # A server that has just started, on a busy node, can take several seconds over its first session.
 TIMEOUT_SECONDS = 10
+HOLD_SESSION_SECONDS = 30
 T = TypeVar("T")
 
 
@@ -28,42 +30,89 @@ class ZooKeeperError(Exception):
     pass
 
 
-async def server_state(ip: str) -> ZooKeeperServer | None:
+def _figure(answer: str, *names: str) -> float:
+    """Each metrics provider has its own spelling."""
+    found = re.search(rf"\nzk_(?:{'|'.join(map(re.escape, names))})\t([0-9.E]+)\n", answer)
+    return float(found[1]) if found else 0
+
+
+def server_of(answer: str) -> ZooKeeperServer | None:
+    if not (state := re.search(r"^zk_server_state\t(\w+)", answer, re.MULTILINE)):
+        return None
+    return ZooKeeperServer(
+        is_leader=state[1] == "leader",
+        synced_followers=int(_figure(answer, "synced_followers") - _figure(answer, "synced_non_voting_followers")),
+        outstanding=_figure(answer, "outstanding_requests"),
+        znodes=_figure(answer, "znode_count"),
+        ledger_writes=_figure(answer, 'write_per_namespace_count{key="ledgers"}', "cnt_ledgers_write_per_namespace"),
+        syncs=_figure(answer, "fsynctime_count", "cnt_fsynctime"),
+        sync_milliseconds=_figure(answer, "fsynctime_sum", "sum_fsynctime"),
+    )
+
+
+async def server_state(ip: str, port: int = ZOOKEEPER_PORT) -> ZooKeeperServer | None:
     """None unless the server is part of a quorum."""
     try:
         async with asyncio.timeout(TIMEOUT_SECONDS / 3):
-            reader, writer = await asyncio.open_connection(ip, ZOOKEEPER_PORT)
+            reader, writer = await asyncio.open_connection(ip, port)
             try:
                 writer.write(b"mntr")
-                answer = (await reader.read()).decode(errors="replace")
+                if port != ZOOKEEPER_PORT:
+                    # A tunnel passes on the end of the answer a second late, unless both directions have ended.
+                    writer.write_eof()
+                return server_of((await reader.read()).decode(errors="replace"))
             finally:
                 writer.close()
     except OSError:
         return None
-    figures = dict(
-        re.findall(r"^zk_(server_state|synced_followers|synced_non_voting_followers)\t(\w+)", answer, re.MULTILINE)
-    )
-    if "server_state" not in figures:
-        return None
-    voting = int(figures.get("synced_followers", 0)) - int(figures.get("synced_non_voting_followers", 0))
-    return ZooKeeperServer(figures["server_state"] == "leader", voting)
 
 
-async def _visit(ip: str, work: Callable[[Any], T]) -> T:
+def _address(ip: str, port: int = ZOOKEEPER_PORT) -> str:
+    return f"[{ip}]:{port}" if ":" in ip else f"{ip}:{port}"
+
+
+def _end(client: Any) -> None:
+    client.stop()
+    client.close()
+
+
+async def _visit(ip: str, work: Callable[[Any], T], port: int = ZOOKEEPER_PORT) -> T:
     def in_session() -> T:
         # With no retries, a server that stops answering fails the pending call instead of holding the thread.
-        host = f"[{ip}]" if ":" in ip else ip
-        client = KazooClient(f"{host}:{ZOOKEEPER_PORT}", timeout=TIMEOUT_SECONDS, connection_retry={"max_tries": 0})
+        client = KazooClient(_address(ip, port), timeout=TIMEOUT_SECONDS, connection_retry={"max_tries": 0})
         try:
             client.start(TIMEOUT_SECONDS)
             return work(client)
         except (KazooException, KazooTimeoutError) as error:
             raise ZooKeeperError(f"ZooKeeper at {ip}: {error!r}") from None
         finally:
-            client.stop()
-            client.close()
+            _end(client)
 
     return await asyncio.to_thread(in_session)
+
+
+class RecoveryHold:
+    """Switches auto-recovery off with a znode that goes with this session, and so with an operator that dies."""
+
+    def __init__(self, ips: Sequence[str]) -> None:
+        self._client = KazooClient(",".join(map(_address, ips)), timeout=HOLD_SESSION_SECONDS)
+
+    def _renew(self) -> None:
+        try:
+            self._client.start(TIMEOUT_SECONDS)
+            if not self._client.exists_async(znodes.RECOVERY_OFF).get(timeout=TIMEOUT_SECONDS):
+                self._client.create_async(znodes.RECOVERY_OFF, ephemeral=True, makepath=True).get(
+                    timeout=TIMEOUT_SECONDS
+                )
+        except (KazooException, KazooTimeoutError) as error:
+            raise ZooKeeperError(f"auto-recovery could not be held back: {error!r}") from None
+
+    async def renew(self) -> None:
+        """A znode that a person has put there stays theirs."""
+        await asyncio.to_thread(self._renew)
+
+    def release(self) -> None:
+        threading.Thread(target=_end, args=[self._client], daemon=True).start()
 
 
 def _children(client: Any, path: str) -> list[str]:
@@ -92,7 +141,7 @@ def _leaves(client: Any, path: str, branch: str, leaf: str) -> Iterator[list[str
             yield from _leaves(client, f"{path}/{child}", branch, leaf)
 
 
-async def read_metadata(ip: str) -> Metadata:
+async def read_metadata(ip: str, port: int = ZOOKEEPER_PORT) -> Metadata:
     def read(client: Any) -> Metadata:
         clusters = _children(client, znodes.CLUSTERS)
         kept = [
@@ -113,23 +162,23 @@ async def read_metadata(ip: str) -> Metadata:
             cookies=frozenset(_children(client, znodes.COOKIES)),
             writable={PurePosixPath(path).name: nodes.pop(path).modified for path in writable if path in nodes},
             read_only=frozenset(_children(client, znodes.READ_ONLY)),
-            under_replicated=any(_leaves(client, znodes.UNDER_REPLICATED, "[0-9a-f]{4}", r"urL\d+")),
+            under_replicated=sum(map(len, _leaves(client, znodes.UNDER_REPLICATED, "[0-9a-f]{4}", r"urL\d+"))),
             has_auditor=bool(client.exists(znodes.AUDITOR)),
             voters=voters.count(":participant"),
             voters_version=int(voters.rpartition("version=")[2], 16),
             nodes=nodes,
         )
 
-    return await _visit(ip, read)
+    return await _visit(ip, read, port)
 
 
-async def count_ledgers(ip: str, survey: Survey) -> None:
+async def count_ledgers(ip: str, survey: Survey, port: int = ZOOKEEPER_PORT) -> None:
     def scan(client: Any) -> None:
         client.sync(znodes.LEDGERS)
         for paths in _leaves(client, znodes.LEDGERS, r"\d+", r"L\d+"):
-            survey.count(read_ledger(path, node.data) for path, node in _nodes(client, paths).items())
+            survey.count(read_ledger(path, node.data, node.modified_at) for path, node in _nodes(client, paths).items())
 
-    await _visit(ip, scan)
+    await _visit(ip, scan, port)
 
 
 def _create(client: Any, nodes: dict[str, bytes]) -> None:

@@ -9,6 +9,7 @@ from pulsar_operator.api.autoscale import MAX_BROKERS, Autoscale
 from pulsar_operator.api.fields import (
     Cpu,
     Model,
+    Moment,
     Object,
     ObjectName,
     Size,
@@ -19,6 +20,8 @@ from pulsar_operator.api.fields import (
     size_between,
     validations,
 )
+from pulsar_operator.api.guard import Guard
+from pulsar_operator.api.monitoring import Monitoring
 from pulsar_operator.api.security import Security
 from pulsar_operator.api.window import MAX_WINDOWS, Window
 
@@ -164,6 +167,8 @@ class Bookies(Members):
 class AutoRecovery(Tier):
     replicas: int = Field(1, ge=0, le=10)
     """Pods that copy the ledgers of a lost bookie. With 0, nothing does."""
+    paused_until: Moment | None = None
+    """They copy nothing before this time, which is at most 7 days away, such as `2030-01-31T22:00Z`."""
     config: Annotated[dict[str, str], *_config(config_keys.AUTO_RECOVERY)] = Field(
         default_factory=dict, description=_CONFIG.format("bookkeeper.conf")
     )
@@ -251,6 +256,10 @@ class ClusterSpec(Model):
     """The nodes that clients talk to."""
     security: Security = Security()
     """Everything here is on by default."""
+    guard: Guard = Guard()
+    """Slows the topics that overload the storage, while other clients are harmed."""
+    monitoring: Monitoring = Monitoring()
+    """For Prometheus."""
     maintenance_windows: list[Window] = Field(default_factory=list, max_length=MAX_WINDOWS)
     """Restarts that repair nothing wait for one of these. Left out, any time will do."""
 

@@ -1,11 +1,10 @@
 """Building blocks of the resource models: the base class, CEL rules and quantities."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 from decimal import Decimal
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 import durationpy
-from kubernetes.utils import parse_quantity
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, WithJsonSchema
 from pydantic.alias_generators import to_camel
 
@@ -25,6 +24,9 @@ class Model(BaseModel):
     def dump(self) -> Object:
         return self.model_dump(by_alias=True, exclude_none=True, mode="json")
 
+    def but(self, **changes: object) -> Self:
+        return self.model_copy(update=changes)
+
 
 def rule(expression: str, message: str, field_path: str | None = None) -> Object:
     return {"rule": expression, "message": message} | ({"fieldPath": field_path} if field_path else {})
@@ -39,6 +41,9 @@ def checked(expression: str, message: str) -> Any:
 
 
 def amount(quantity: str | float) -> Decimal:
+    # It takes half a second to import, which most commands of the plugin need not pay.
+    from kubernetes.utils import parse_quantity
+
     return Decimal(parse_quantity(str(quantity)))
 
 
@@ -89,6 +94,23 @@ def duration_between(least: str, most: str) -> tuple[Any, ...]:
     return Field(max_length=32), spelling, AfterValidator(check)
 
 
+def _moment(text: str) -> str:
+    try:
+        return datetime.fromisoformat(text.strip().upper()).isoformat()
+    except ValueError as error:
+        raise ValueError(f"write a date and time that exist ({error})") from None
+
+
+Moment = Annotated[
+    str,
+    Field(max_length=48),
+    checked(
+        r"self.matches('^\\s*[0-9]{4}(-[0-9]{2}){2}[Tt ][0-9]{2}(:[0-9]{2}){1,2}([.][0-9]+)?"
+        r"([Zz]|[-+][0-9:]{2,5})\\s*$')",
+        "write a date and time with its zone, such as 2030-01-31T22:00Z or 2030-01-31T23:00+01:00",
+    ),
+    AfterValidator(_moment),
+]
 Size = Annotated[str | int, AfterValidator(_canonical_size)]
 # int-or-string would refuse `cpu: 0.5`, so the schema names no type.
 Cpu = Annotated[

@@ -18,6 +18,7 @@ class Ledger:
     ensembles: Sequence[Sequence[str]]
     length: int | None
     """None while it is open."""
+    modified: datetime | None = None
 
     def write_sets(self) -> Iterator[set[str]]:
         for ensemble in self.ensembles:

@@ -72,6 +72,8 @@ class Environment:
     serves_other_namespaces: bool
     assigns_groups: bool
     """OpenShift gives each namespace its own fsGroup, and refuses any other."""
+    has_prometheus: bool = False
+    """The Prometheus operator's kinds are served."""
 
 
 @dataclass(frozen=True)
@@ -88,12 +90,20 @@ class Names:
         return self.of("identity")
 
     @property
+    def guard_record(self) -> str:
+        return self.of("guard")
+
+    @property
     def keys_secret(self) -> str:
         return self.of("keys")
 
     @property
     def admin_secret(self) -> str:
         return self.of("admin")
+
+    @property
+    def metrics_secret(self) -> str:
+        return self.of("metrics")
 
     @property
     def broker_secret(self) -> str:

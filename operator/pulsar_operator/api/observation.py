@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from pulsar_operator.api.fields import Object
+from pulsar_operator.api.guard import GuardReport
 from pulsar_operator.api.ledgers import DiskUse, Survey
 from pulsar_operator.api.load import History, Load
 from pulsar_operator.api.names import COMPONENT_LABEL, PAUSED_ANNOTATION, Environment, Names
@@ -22,6 +23,13 @@ class ZooKeeperServer:
     is_leader: bool
     synced_followers: int
     """Those that vote."""
+    outstanding: float = 0
+    """Requests that it has not answered yet."""
+    znodes: float = 0
+    ledger_writes: float = 0
+    """This and the two below count since its start."""
+    syncs: float = 0
+    sync_milliseconds: float = 0
 
 
 @dataclass(frozen=True)
@@ -45,7 +53,8 @@ class Metadata:
     writable: dict[str, int] = field(default_factory=dict)
     """Each writable bookie, with the transaction id of its registration."""
     read_only: frozenset[str] = frozenset()
-    under_replicated: bool = False
+    under_replicated: int = 0
+    """The ledgers that the auditor has marked."""
     has_auditor: bool = False
     voters: int = 0
     voters_version: int = 0
@@ -100,6 +109,7 @@ class Observation:
     relocating: bool = False
     """Bundles are being moved, so `load` does not say where they are."""
     history: History | None = None
+    guard: GuardReport = field(default_factory=GuardReport)
 
     @property
     def names(self) -> Names:

@@ -104,6 +104,3 @@ class Record(Model):
 
     def bookie_pods(self, least: int) -> int:
         return max([least, *(bookie.ordinal + 1 for bookie in self.bookies)])
-
-    def but(self, **changes: object) -> Self:
-        return self.model_copy(update=changes)

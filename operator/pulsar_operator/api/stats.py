@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 
 class _Report(Struct, rename="camel", gc=False, kw_only=True):
@@ -28,13 +28,24 @@ class Subscription(_Report):
     total_non_contiguous_deleted_messages_range: int = 0
 
 
-class Topic(_Report):
-    msg_rate_in: float
+class Intake(_Report):
+    """What is published to a topic."""
+
     msg_throughput_in: float
+    """What was acknowledged. The two counts include what is still on its way."""
+    bytes_in_count: int = 0
+    msg_in_count: int = 0
+    pending_add_entries_count: int = 0
+    producer_count: int = 0
+
+
+class Topic(Intake, kw_only=True):
+    msg_rate_in: float
     msg_rate_out: float
     msg_throughput_out: float
     subscriptions: dict[str, Subscription]
     backlog_size: int = 0
+    storage_size: int = 0
 
 
 class SubscriptionDetails(_Report):
@@ -48,6 +59,8 @@ class SubscriptionDetails(_Report):
     dispatch_throttled_bytes_events_by_subscription_limit: int
     dispatch_throttled_msg_events_by_broker_limit: int = 0
     dispatch_throttled_bytes_events_by_broker_limit: int = 0
+    consumers: list[Consumer] = field(default_factory=list)
+    """As they are now, and not as at the last refresh."""
 
     @property
     def times_at_broker_limit(self) -> int:
@@ -61,6 +74,13 @@ class SubscriptionDetails(_Report):
             + self.dispatch_throttled_msg_events_by_subscription_limit
             + self.dispatch_throttled_bytes_events_by_subscription_limit
         )
+
+
+class TopicDetails(_Report):
+    subscriptions: dict[str, SubscriptionDetails]
+    storage_size: int = 0
+    backlog_size: int = 0
+    msg_chunk_published: bool = False
 
 
 @dataclass(frozen=True)
@@ -91,3 +111,12 @@ class BookieSample:
     adds: Requests
     reads: Requests
     pushes_back: bool
+    written: float = 0
+    """Bytes since it started, as `cache_waits` counts writes that found the write cache full."""
+    cache_waits: float = 0
+    journal_memory: float = 0
+    """This and the next two are shares of what there is."""
+    direct_memory: float = 0
+    fullest_disk: float = 0
+    sync_p99: float = 0
+    """The journal's milliseconds, in the last whole minute. 0 if it finished no sync."""

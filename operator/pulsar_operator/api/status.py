@@ -7,6 +7,7 @@ from pydantic import Field
 from pulsar_operator.api.autoscale import AutoscaleStatus
 from pulsar_operator.api.cluster import Quorum
 from pulsar_operator.api.fields import Model
+from pulsar_operator.api.guard import GuardStatus
 
 
 class Condition(Model):
@@ -66,6 +67,8 @@ class ClusterStatus(Model):
     """Brokers, of all revisions."""
     autoscale: AutoscaleStatus | None = None
     """The autoscaler's last decision."""
+    guard: GuardStatus | None = None
+    """What the overload guard is doing."""
 
     def condition(self, name: str) -> Condition | None:
         return next((condition for condition in self.conditions or [] if condition.type == name), None)

@@ -20,10 +20,12 @@ class Kubectl:
     def in_namespace(self, namespace: str) -> "Kubectl":
         return Kubectl(self.flags | {"namespace": namespace})
 
+    def command(self, *arguments: str) -> list[str]:
+        return ["kubectl", *(f"--{name}={value}" for name, value in self.flags.items()), *arguments]
+
     def _lines(self, *arguments: str) -> Iterator[str]:
-        command = ["kubectl", *(f"--{name}={value}" for name, value in self.flags.items()), *arguments]
         try:
-            process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+            process = subprocess.Popen(self.command(*arguments), stdout=subprocess.PIPE, text=True)
         except FileNotFoundError:
             raise click.ClickException("kubectl is not on the PATH") from None
         with process:

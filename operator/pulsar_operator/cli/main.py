@@ -1,18 +1,26 @@
 """The `kubectl-pulsar` command. Whatever is slow to import is imported late, so that --help is quick."""
 
 import json
+import logging
 import sys
 from collections.abc import Callable
 from datetime import UTC, datetime
-from typing import Any, TypeVar
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 from click.shell_completion import ShellComplete
 
 from pulsar_operator.cli.kubectl import CLUSTERS, Kubectl
 
+if TYPE_CHECKING:
+    from pulsar_operator.doctor.examination import Examination
+
 F = TypeVar("F", bound=Callable[..., Any])
 TIERS = {"zookeeper": "zookeeper", "bookies": "bookies", "autorecovery": "autoRecovery", "brokers": "brokers"}
+# click uses 1 and 2.
+FOUND_PROBLEMS = 3
+REPORT_SECONDS = 20
 NO_FILE_COMPLETION = ":4"
 GIT_NOTE = "This edits the spec. If Git holds it, commit the same change, or a sync may undo it."
 
@@ -37,6 +45,10 @@ def _cluster_names(context: click.Context, _: click.Parameter, start: str) -> li
 
 
 cluster_name = click.argument("name", required=False, shell_complete=_cluster_names)
+output_format = click.option("-o", "--output", type=click.Choice(["json"], case_sensitive=False))
+patience = click.option(
+    "--timeout", type=click.FloatRange(1, 600), default=3.5, show_default=True, help="Seconds to wait for the pods."
+)
 
 
 @click.group("kubectl pulsar", context_settings={"help_option_names": ["-h", "--help"]})
@@ -49,7 +61,7 @@ def commands() -> None:
 @commands.command()
 @cluster_name
 @click.option("-w", "--watch", is_flag=True, help="Print it again whenever it changes.")
-@click.option("-o", "--output", type=click.Choice(["json"], case_sensitive=False))
+@output_format
 @kubectl_flags
 @pass_kubectl
 def status(kubectl: Kubectl, name: str | None, watch: bool, output: str | None) -> None:
@@ -90,6 +102,73 @@ def plan(kubectl: Kubectl, filename: tuple[str, ...], kustomize: str | None, rec
             refusals.append(f"{title} would be refused: {refusal}")
     if refusals:
         raise click.ClickException("\n".join(refusals))
+
+
+def _examine(kubectl: Kubectl, name: str | None, seconds: float, backlogs_only: bool = False) -> "Examination":
+    resource = kubectl.cluster(name)
+
+    from pulsar_operator.cli.examine import examine
+    from pulsar_operator.cli.objects import observe
+
+    logging.getLogger("kazoo").setLevel(logging.CRITICAL)
+    return examine(kubectl, observe(kubectl, resource), seconds, backlogs_only)
+
+
+@commands.command()
+@cluster_name
+@output_format
+@patience
+@kubectl_flags
+@pass_kubectl
+def doctor(kubectl: Kubectl, name: str | None, output: str | None, timeout: float) -> None:
+    """Find what is wrong, worst first. It exits with 3 if anything is."""
+    exam = _examine(kubectl, name, timeout)
+
+    from pulsar_operator.cli.diagnosis import findings_json, findings_text
+    from pulsar_operator.doctor.findings import findings
+
+    found = findings(exam)
+    click.echo(findings_json(found) if output else findings_text(found))
+    raise click.exceptions.Exit(FOUND_PROBLEMS if found else 0)
+
+
+@commands.command()
+@cluster_name
+@output_format
+@patience
+@kubectl_flags
+@pass_kubectl
+def backlog(kubectl: Kubectl, name: str | None, output: str | None, timeout: float) -> None:
+    """List the subscriptions that are behind, each with its cause."""
+    exam = _examine(kubectl, name, timeout, backlogs_only=True)
+
+    from pulsar_operator.cli.diagnosis import backlogs_json, backlogs_text
+    from pulsar_operator.doctor.backlogs import backlogs
+
+    if not exam.brokers:
+        raise click.ClickException("; ".join(["no broker answered", *exam.unread]))
+    click.echo(backlogs_json(backlogs(exam)) if output else backlogs_text(backlogs(exam)))
+    if exam.unread:
+        raise click.ClickException(f"the list may be incomplete: {'; '.join(exam.unread)}")
+
+
+@commands.command()
+@cluster_name
+@click.option("-f", "--file", type=click.Path(dir_okay=False, path_type=Path), help="Left out, NAME-TIME.zip.")
+@kubectl_flags
+@pass_kubectl
+def report(kubectl: Kubectl, name: str | None, file: Path | None) -> None:
+    """Write a support archive with findings, status, Events and logs, and without secrets."""
+    from pulsar_operator.cli.report import write_report
+    from pulsar_operator.doctor.findings import findings
+
+    exam = _examine(kubectl, name, REPORT_SECONDS)
+    file = file or Path(f"{exam.seen.names.name}-{exam.seen.now:%Y%m%d-%H%M%S}.zip")
+    try:
+        write_report(kubectl, exam.seen, findings(exam), file)
+    except OSError as error:
+        raise click.BadParameter(f"{file}: {error.strerror}", param_hint="--file") from None
+    click.echo(f"Wrote {file}. It names your topics, subscriptions and nodes.")
 
 
 def _set_paused(kubectl: Kubectl, name: str | None, value: str | None) -> None:

@@ -1,16 +1,16 @@
 """What applying a resource would do. Both specs go through the operator's own code, and the results are compared."""
 
 from collections.abc import Iterator
-from datetime import UTC, datetime
 
 from pulsar_operator.api.cluster import ClusterSpec
 from pulsar_operator.api.errors import Refusal
 from pulsar_operator.api.fields import Object
-from pulsar_operator.api.names import CLUSTER_LABEL, Component, Environment
-from pulsar_operator.api.observation import OBSERVED_KINDS, Observation
+from pulsar_operator.api.names import Component
+from pulsar_operator.api.observation import Observation
 from pulsar_operator.api.pods import Pod
 from pulsar_operator.api.record import Record
 from pulsar_operator.cli.kubectl import CLUSTERS, Kubectl
+from pulsar_operator.cli.objects import ANYWHERE, observe
 from pulsar_operator.cli.status import sizes_line, table
 from pulsar_operator.plan import identity, releases, volumes
 from pulsar_operator.plan.bookie_count import wanted_bookies
@@ -22,17 +22,6 @@ from pulsar_operator.plan.windows import wait_for_window
 from pulsar_operator.render.blueprint import Blueprint, digest
 from pulsar_operator.render.dynamic_settings import dynamic_settings
 from pulsar_operator.render.workloads import workload
-
-# It is the same on both sides of the comparison.
-_ANYWHERE = Environment("", "cluster.local", "<pulsar.repository>", False, False)
-
-
-def _observe(kubectl: Kubectl, resource: Object) -> Observation:
-    seen = Observation(resource, _ANYWHERE, datetime.now(UTC), {kind: {} for kind in OBSERVED_KINDS})
-    selector = f"--selector={CLUSTER_LABEL}={seen.names.name}"
-    for obj in kubectl.objects("get", "configmaps,pods,persistentvolumeclaims,statefulsets", selector):
-        seen.objects[obj["kind"]][obj["metadata"]["name"]] = obj
-    return seen
 
 
 def _read_classes(kubectl: Kubectl, seen: Observation, spec: ClusterSpec) -> None:
@@ -49,7 +38,7 @@ def _read_classes(kubectl: Kubectl, seen: Observation, spec: ClusterSpec) -> Non
 def _blueprint(seen: Observation, spec: ClusterSpec, record: Record, trust: object) -> Blueprint:
     record = record.but(zookeeper_members=spec.zookeeper.replicas)
     sizes, bookies = sizes_for(seen, spec, record), wanted_bookies(spec, record)
-    return Blueprint(seen.names, "", _ANYWHERE, spec, record, sizes, digest(trust), bookies)
+    return Blueprint(seen.names, "", ANYWHERE, spec, record, sizes, digest(trust), bookies)
 
 
 def _restarts(seen: Observation, before: Blueprint, after: Blueprint) -> Iterator[str]:
@@ -95,7 +84,7 @@ def _earlier(seen: Observation, live: Object, record: Record, after: Blueprint) 
 def preview(kubectl: Kubectl, resource: Object) -> Iterator[str]:
     """`resource` has been through a dry run. Raises the Refusal that the operator would show."""
     kubectl = kubectl.in_namespace(resource["metadata"]["namespace"])
-    seen, spec = _observe(kubectl, resource), read_spec(resource)
+    seen, spec = observe(kubectl, resource), read_spec(resource)
     record = identity.current_record(seen, spec, claims_of(seen))
     releases.check_hop(record, spec.version)
     _read_classes(kubectl, seen, spec)

@@ -42,6 +42,8 @@ def _sections(resource: Object) -> Iterator[str]:
             (name, tier["ready"], sizes_line(tier.get("sizes", {})) or "-") for name, tier in tiers.items() if tier
         ]
         yield table([*sizes], "TIER", "READY", "SIZES")
+    if guard := status.guard:
+        yield f"Guard: {guard.state}. {guard.message or ''}".strip()
     if scaling := status.autoscale:
         yield f"Autoscaler: {scaling.replicas} brokers, {scaling.recommended} recommended. {scaling.message}"
         backlogs = [(each.cause, each.messages, each.subscription, each.topic) for each in scaling.backlogs or ()]

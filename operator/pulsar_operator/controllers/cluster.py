@@ -19,7 +19,8 @@ from pulsar_operator.api.observation import Observation
 from pulsar_operator.api.status import ClusterStatus
 from pulsar_operator.controllers.act import act, announce
 from pulsar_operator.controllers.checks import Checks
-from pulsar_operator.controllers.metrics import AUTOSCALE_METRICS
+from pulsar_operator.controllers.guard import GuardWatch
+from pulsar_operator.controllers.metrics import CLUSTER_METRICS
 from pulsar_operator.controllers.observe import observe
 from pulsar_operator.controllers.storage_watch import StorageWatch
 from pulsar_operator.controllers.traffic import TrafficWatch
@@ -51,7 +52,8 @@ class Memory:
     checks: Checks
     storage: StorageWatch
     traffic: TrafficWatch
-    watching: asyncio.Task[None]
+    guard: GuardWatch
+    watching: list[asyncio.Task[None]]
     history: History | None = None
     applied: dict[tuple[str, str], str] = field(default_factory=dict)
     last_change: float = field(default_factory=time.monotonic)
@@ -75,7 +77,7 @@ class ClusterController:
         spawn: Callable[[Coroutine[None, None, None]], asyncio.Task[None]] = asyncio.create_task,
         clock: Callable[[], datetime] = lambda: datetime.now(UTC),
     ) -> None:
-        self._kube, self._pulsar, self._environment = kube, pulsar, environment
+        self._kube, self._pulsar, self.environment = kube, pulsar, environment
         self._wake, self._spawn, self._clock = wake, spawn, clock
         self._warnings = Warnings(kube)
         self.memories: dict[Key, Memory] = {}
@@ -87,15 +89,19 @@ class ClusterController:
                 StorageWatch(self._pulsar, self._clock, wake),
                 TrafficWatch(self._pulsar, self._clock, wake),
             )
-            self.memories[key] = Memory(Checks(wake), storage, traffic, self._spawn(traffic.run()))
+            guard = GuardWatch(self._kube, self._pulsar, self._clock, wake, lambda: len(self.memories))
+            loops = [self._spawn(traffic.run()), self._spawn(guard.run())]
+            self.memories[key] = Memory(Checks(wake), storage, traffic, guard, loops)
         return self.memories[key]
 
     def _forget(self, key: Key) -> None:
         if forgotten := self.memories.pop(key, None):
             forgotten.checks.forget_unasked()
             forgotten.storage.stop()
-            forgotten.watching.cancel()
-        AUTOSCALE_METRICS.show(key, None)
+            forgotten.guard.stop()
+            for loop in forgotten.watching:
+                loop.cancel()
+        CLUSTER_METRICS.forget(key)
 
     def stop(self) -> None:
         """Another operator may be taking over, so nothing may go on in the background."""
@@ -104,13 +110,14 @@ class ClusterController:
 
     async def _plan(self, memory: Memory, resource: Object) -> tuple[Observation, Plan]:
         seen = await observe(
-            self._kube, self._pulsar, self._warnings, memory.checks, self._environment, resource, self._clock()
+            self._kube, self._pulsar, self._warnings, memory.checks, self.environment, resource, self._clock()
         )
         seen.applied = memory.applied = {
             child: r for child, r in memory.applied.items() if child[1] in seen.objects[child[0]]
         }
         seen.load, seen.relocating, seen.history = memory.traffic.load, memory.traffic.relocating, memory.history
         seen.survey, seen.disks = memory.storage.survey.latest, memory.storage.disks.latest or {}
+        seen.guard = memory.guard.follow(seen)
         # Deciding over very many topics must hold up no other cluster.
         plan = await asyncio.to_thread(plan_cluster, seen) if seen.load else plan_cluster(seen)
         memory.history = plan.decision.history if plan.decision else None
@@ -130,7 +137,6 @@ class ClusterController:
             return None
         memory = self._memory(key)
         seen, plan = await self._plan(memory, resource)
-        AUTOSCALE_METRICS.show(key, plan.decision)
 
         failure: Exception | None = None
         try:
@@ -145,6 +151,7 @@ class ClusterController:
                 plan.progress = f"trying again after: {error}"
 
         status = status_after(seen, plan)
+        CLUSTER_METRICS.show(key, seen, plan, status)
         if status != seen.status:
             await kube.replace(resource | {"status": status.dump()}, "/status")
             memory.last_change = time.monotonic()

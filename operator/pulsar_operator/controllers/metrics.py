@@ -1,20 +1,40 @@
-"""The autoscalers' figures, for /metrics. What is not known has no series."""
+"""Each cluster's figures, for /metrics. What is not known has no series."""
 
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 from prometheus_client import REGISTRY
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
+from pulsar_operator.api.guard import GuardReport
 from pulsar_operator.api.load import Cause
+from pulsar_operator.api.observation import Observation
+from pulsar_operator.api.status import ClusterStatus
+from pulsar_operator.pki.certificates import expiries
 from pulsar_operator.plan.autoscale import worst_backlogs
+from pulsar_operator.plan.cluster import Plan
+from pulsar_operator.plan.identity import trusted_metadata
+from pulsar_operator.plan.storage_health import down_bookies, writable_bookies
 from pulsar_operator.scaling.decision import Decision
 
 _CLUSTER = ("cluster_namespace", "cluster")
 _SUBSCRIPTION = ("topic", "subscription", "cause")
 _GAUGES = {
+    "condition": ("1 if it holds, and 0 if not", ("type",)),
+    "under_replicated_ledgers": ("The ledgers that the auditor has marked as short of copies", ()),
+    "bookies_down": ("Bookies that hold data and do not serve, lost ones included", ()),
+    "bookies_writable": ("Bookies that take writes", ()),
+    "auto_recovery_held": ("1 while the guard or pausedUntil holds it back", ()),
+    "guard_state": ("1, labelled with what the guard is doing", ("state",)),
+    "guard_capped_topics": ("The topics that the guard slows down", ()),
+    "guard_cap_bytes": ("What each of the first ten of them may publish in a second", ("topic",)),
+    "certificate_expiry_timestamp_seconds": (
+        "When the brokers' certificate, or their last authority, expires",
+        ("certificate",),
+    ),
     "brokers_wanted": ("The brokers that should run now", ()),
     "brokers_recommended": ("The brokers that the load and the schedules call for", ()),
     "autoscale_reason": ("1, labelled with the last decision", ("reason",)),
@@ -33,7 +53,32 @@ class _Sample:
     labels: tuple[str, ...] = ()
 
 
-def _samples(decision: Decision) -> Iterator[_Sample]:
+def _of_storage(seen: Observation, plan: Plan) -> Iterator[_Sample]:
+    if plan.record and (metadata := trusted_metadata(seen, plan.record)):
+        down = down_bookies(seen, plan.record) & metadata.cookies
+        yield _Sample("under_replicated_ledgers", metadata.under_replicated)
+        yield _Sample("bookies_down", len(down))
+        yield _Sample("bookies_writable", len(writable_bookies(seen, plan.record)))
+
+
+def _of_guard(report: GuardReport) -> Iterator[_Sample]:
+    if guard := report.status:
+        yield _Sample("auto_recovery_held", report.holds_recovery)
+        yield _Sample("guard_state", 1, (guard.state,))
+        yield _Sample("guard_capped_topics", guard.topic_count or 0)
+        yield from (_Sample("guard_cap_bytes", guard.bytes_per_second, (topic,)) for topic in set(guard.topics or ()))
+
+
+def _of_certificates(seen: Observation) -> Iterator[_Sample]:
+    mounted = seen.secret(seen.names.broker_secret)
+    for label, key, decisive in (("server", "tls.crt", min), ("authority", "ca.crt", max)):
+        with suppress(KeyError, ValueError):
+            yield _Sample(
+                "certificate_expiry_timestamp_seconds", decisive(expiries(mounted[key])).timestamp(), (label,)
+            )
+
+
+def _of_autoscaler(decision: Decision) -> Iterator[_Sample]:
     yield _Sample("brokers_wanted", decision.count)
     yield _Sample("brokers_recommended", decision.recommended)
     yield _Sample("autoscale_reason", 1, (decision.reason,))
@@ -50,15 +95,22 @@ def _samples(decision: Decision) -> Iterator[_Sample]:
         yield _Sample("subscription_backlog_seconds", backlog.seconds, labels)
 
 
-class AutoscaleMetrics(Collector):
+class ClusterMetrics(Collector):
     def __init__(self) -> None:
         self._by_cluster: dict[tuple[str, str], list[_Sample]] = {}
 
-    def show(self, cluster: tuple[str, str], decision: Decision | None) -> None:
-        if decision:
-            self._by_cluster[cluster] = list(_samples(decision))
-        else:
-            self._by_cluster.pop(cluster, None)
+    def show(self, cluster: tuple[str, str], seen: Observation, plan: Plan, status: ClusterStatus) -> None:
+        known = (condition for condition in status.conditions or () if condition.status != "Unknown")
+        self._by_cluster[cluster] = [
+            *(_Sample("condition", condition.status == "True", (condition.type,)) for condition in known),
+            *_of_storage(seen, plan),
+            *_of_guard(seen.guard),
+            *_of_certificates(seen),
+            *(_of_autoscaler(plan.decision) if plan.decision else ()),
+        ]
+
+    def forget(self, cluster: tuple[str, str]) -> None:
+        self._by_cluster.pop(cluster, None)
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         families = {
@@ -72,5 +124,5 @@ class AutoscaleMetrics(Collector):
         yield from families.values()
 
 
-AUTOSCALE_METRICS = AutoscaleMetrics()
-REGISTRY.register(AUTOSCALE_METRICS)
+CLUSTER_METRICS = ClusterMetrics()
+REGISTRY.register(CLUSTER_METRICS)

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import math
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime
 from functools import partial
 
@@ -17,7 +18,7 @@ from pulsar_operator.api.record import Record
 from pulsar_operator.controllers.checks import Checks
 from pulsar_operator.controllers.volumes import observe_volumes
 from pulsar_operator.controllers.warnings import Warnings
-from pulsar_operator.kube.client import Kube
+from pulsar_operator.kube.client import ApiError, Kube
 from pulsar_operator.plan.broker_pods import has_joined, live_brokers
 from pulsar_operator.plan.identity import trusted_metadata
 from pulsar_operator.plan.storage_health import writable_bookies
@@ -61,6 +62,18 @@ async def _surroundings(kube: Kube, warnings: Warnings, seen: Observation) -> No
     stateful_sets = seen.objects["StatefulSet"].values()
     if pending or any(live.get("status", {}).get("replicas", 0) < live["spec"]["replicas"] for live in stateful_sets):
         seen.warnings = await warnings.of(namespace)
+
+
+async def _pod_monitors(kube: Kube, seen: Observation, selector: str) -> None:
+    """Pulsar must not suffer from a Prometheus operator that is half there."""
+    seen.objects["PodMonitor"] = {}
+    try:
+        if seen.environment.has_prometheus:
+            seen.objects["PodMonitor"] = _by_name(
+                await kube.list("PodMonitor", seen.names.namespace, labelSelector=selector)
+            )
+    except ApiError:
+        seen.environment = replace(seen.environment, has_prometheus=False)
 
 
 def leader_ip(seen: Observation) -> str | None:
@@ -124,7 +137,12 @@ async def observe(
     objects = dict(zip(OBSERVED_KINDS, map(_by_name, lists), strict=True))
     seen = Observation(resource, environment, now, objects)
     await _kept_objects(kube, seen)
-    await asyncio.gather(_surroundings(kube, warnings, seen), observe_volumes(kube, seen), _zookeeper(pulsar, seen))
+    await asyncio.gather(
+        _surroundings(kube, warnings, seen),
+        observe_volumes(kube, seen),
+        _pod_monitors(kube, seen, selector),
+        _zookeeper(pulsar, seen),
+    )
     # The plan reports a record that cannot be read.
     with suppress(Refusal):
         record = seen.stored_record()

@@ -1,62 +1,27 @@
 """Reads all ledgers' metadata and the bookies' disk use, in the background, for as long as a plan needs them."""
 
 import asyncio
-import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from datetime import datetime, timedelta
-from typing import Generic, TypeVar
 
 from pulsar_operator.admin.pulsar import Pulsar
 from pulsar_operator.api.ledgers import DiskUse, Survey
 from pulsar_operator.api.observation import Observation
+from pulsar_operator.controllers.background import Reading
 from pulsar_operator.controllers.observe import leader_ip
 from pulsar_operator.plan.cluster import Plan
 from pulsar_operator.plan.identity import trusted_metadata
 from pulsar_operator.plan.storage_health import down_bookies, serving_bookies
 
-log = logging.getLogger(__name__)
-T = TypeVar("T")
-
 SURVEY_PAUSE = timedelta(seconds=2)
 DISK_PAUSE = timedelta(seconds=25)
-# A reading takes up at most a fifth of the time, however many ledgers there are.
-REST = 4
-
-
-class _Reading(Generic[T]):
-    def __init__(self, clock: Callable[[], datetime], wake: Callable[[], None]) -> None:
-        self._clock, self._wake = clock, wake
-        self.latest: T | None = None
-        self.failure: str | None = None
-        self._task: asyncio.Task[None] | None = None
-        self._ended: datetime | None = None
-        self._took = timedelta()
-
-    async def _renew(self, read: Callable[[], Awaitable[T]]) -> None:
-        began = self._clock()
-        try:
-            self.latest, self.failure = await read(), None
-        except Exception as error:
-            log.warning("a reading of the storage failed: %s", error)
-            self.latest, self.failure = None, str(error)
-        self._task, self._ended, self._took = None, self._clock(), self._clock() - began
-        self._wake()
-
-    def ask(self, read: Callable[[], Awaitable[T]], pause: timedelta) -> None:
-        if not self._task and (not self._ended or self._clock() - self._ended >= max(pause, REST * self._took)):
-            self._task = asyncio.create_task(self._renew(read))
-
-    def drop(self) -> None:
-        if self._task:
-            self._task.cancel()
-        self.latest = self.failure = self._task = self._ended = None
 
 
 class StorageWatch:
     def __init__(self, pulsar: Pulsar, clock: Callable[[], datetime], wake: Callable[[], None]) -> None:
         self._pulsar = pulsar
-        self.survey = _Reading[Survey](clock, wake)
-        self.disks = _Reading[dict[str, DiskUse]](clock, wake)
+        self.survey = Reading[Survey](clock, wake)
+        self.disks = Reading[dict[str, DiskUse]](clock, wake)
         self._absent: frozenset[str] = frozenset()
 
     def stop(self) -> None:

@@ -16,7 +16,7 @@ from pulsar_operator.api.actions import Move, Split
 from pulsar_operator.api.load import BrokerLoad, Load
 from pulsar_operator.api.stats import BrokerSample
 from pulsar_operator.controllers.watchlist import Access, Watchlist
-from pulsar_operator.scaling.bookies import BookieCheck
+from pulsar_operator.health.bookies import BookieCheck
 from pulsar_operator.scaling.diagnosis import probe_result
 from pulsar_operator.scaling.reading import Probes, Reader, topics_to_probe
 from pulsar_operator.scaling.strain import needs_a_closer_look

@@ -16,6 +16,7 @@ from pulsar_operator.api.fields import Object
 from pulsar_operator.api.names import GROUP, OPERATOR, VERSION
 
 TIMEOUT_SECONDS = 15
+PROMETHEUS_GROUP = "monitoring.coreos.com"
 WRITES = Counter("pulsar_operator_kubernetes_writes", "Writes sent to the Kubernetes API", ["kind"])
 
 
@@ -40,6 +41,7 @@ KINDS = {
     "Lease": Kind("coordination.k8s.io/v1", "leases"),
     "NetworkPolicy": Kind("networking.k8s.io/v1", "networkpolicies"),
     "PodDisruptionBudget": Kind("policy/v1", "poddisruptionbudgets"),
+    "PodMonitor": Kind(f"{PROMETHEUS_GROUP}/v1", "podmonitors"),
     "StorageClass": Kind("storage.k8s.io/v1", "storageclasses"),
 }
 

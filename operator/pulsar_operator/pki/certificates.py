@@ -84,6 +84,10 @@ def split(bundle: bytes) -> list[bytes]:
     return [certificate.public_bytes(Encoding.PEM) for certificate in x509.load_pem_x509_certificates(bundle)]
 
 
+def expiries(bundle: bytes) -> list[datetime]:
+    return [certificate.not_valid_after_utc for certificate in x509.load_pem_x509_certificates(bundle)]
+
+
 def joined(bundle: bytes, earlier: bytes) -> bytes:
     """`bundle`, and then those authorities of `earlier` of which it has no version."""
 

@@ -1,12 +1,15 @@
-"""The roll of auto-recovery, and the time for which it waits for an absent bookie."""
+"""The roll of auto-recovery, its pause, and the time for which it waits for an absent bookie."""
 
 import re
 from collections.abc import Iterator
+from datetime import datetime, timedelta
+
+from pydantic import ValidationError
 
 from pulsar_operator.api import znodes
 from pulsar_operator.api.actions import Action, SetNode
-from pulsar_operator.api.cluster import ClusterSpec
-from pulsar_operator.api.errors import Refusal
+from pulsar_operator.api.cluster import AutoRecovery, ClusterSpec
+from pulsar_operator.api.errors import Refusal, explain
 from pulsar_operator.api.fields import Object
 from pulsar_operator.api.names import Component
 from pulsar_operator.api.observation import Metadata, Observation
@@ -16,6 +19,20 @@ from pulsar_operator.plan.storage_health import serving_bookies
 from pulsar_operator.render.blueprint import Blueprint
 from pulsar_operator.render.conf import conf_keys
 from pulsar_operator.render.storage_conf import RECOVERY_DELAY_KEY, RECOVERY_DELAY_SECONDS
+
+LONGEST_PAUSE = timedelta(days=7)
+
+
+def paused_until(seen: Observation) -> datetime | None:
+    text = seen.resource["spec"].get("autoRecovery", {}).get("pausedUntil")
+    try:
+        moment = AutoRecovery(paused_until=text).paused_until
+    except ValidationError as error:
+        raise Refusal(explain(error, "spec.autoRecovery")) from None
+    until = datetime.fromisoformat(moment) if moment else None
+    if until and until - seen.now > LONGEST_PAUSE:
+        raise Refusal(f"spec.autoRecovery.pausedUntil is over {LONGEST_PAUSE.days} days away: write an earlier time")
+    return until if until and until > seen.now else None
 
 
 def roll_auto_recovery(seen: Observation, spec: ClusterSpec, deployment: Object, storage: Roll) -> Roll:

@@ -79,6 +79,7 @@ def _fleet(seen: Observation, spec: ClusterSpec, record: Record) -> Fleet:
         starting=min(len(broker_pods.starting_brokers(seen)) + absent - refused, max(count - len(serving), 0)),
         without_room=min(sum(pod.unschedulable for pod in pods) + refused, max(count - len(serving), 0)),
         changing=seen.relocating or broker_pods.may_be_changing(seen),
+        is_guarded=seen.guard.holds_work,
         revision=digest([spec.version, spec.brokers.resources and spec.brokers.resources.dump()]),
         limits=_limits(seen, spec),
         storage_trouble=f"only {writable} bookies are writable" if writable < ensemble else None,

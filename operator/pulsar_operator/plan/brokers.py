@@ -163,6 +163,9 @@ class _Brokers:
         """The Deployment that is to lose a pod, the pods that would be left with the load, and the reason."""
         seen, too_many = self.seen, f"because {self.wanted} brokers are wanted"
         if self.live and _replicas(self.live) > self.wanted > 0:
+            if seen.guard.holds_work and not self.old_count and not any(map(leaving_since, self.updated)):
+                # Brokers look idle while they wait for the bookies.
+                return None
             order = handover.in_order_of_leaving(seen, self.updated)
             return self.live, order[-self.wanted :], too_many
         # Without room, an old broker makes way once every new one works.

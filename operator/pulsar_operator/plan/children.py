@@ -105,7 +105,7 @@ def prune(seen: Observation, wanted: list[Object]) -> Iterator[Action]:
     keep |= {("ConfigMap", name) for name in _mounted_config_maps(seen)}
     if ("Deployment", seen.names.of(COPIER)) not in keep:
         yield from prune_copier(seen)
-    for live in (*seen.objects["ConfigMap"].values(), *seen.objects["NetworkPolicy"].values()):
+    for live in (live for kind in ("ConfigMap", "NetworkPolicy", "PodMonitor") for live in seen.objects[kind].values()):
         owners = {owner["uid"] for owner in live["metadata"].get("ownerReferences", [])}
         if seen.resource["metadata"]["uid"] in owners and (live["kind"], live["metadata"]["name"]) not in keep:
             yield Delete(live)

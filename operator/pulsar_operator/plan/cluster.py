@@ -26,7 +26,7 @@ from pulsar_operator.plan import (
     superusers,
     volumes,
 )
-from pulsar_operator.plan.auto_recovery import write_delay
+from pulsar_operator.plan.auto_recovery import paused_until, write_delay
 from pulsar_operator.plan.broker_pods import running_broker_ports
 from pulsar_operator.plan.brokers import old_deployments
 from pulsar_operator.plan.children import contains, ensure, live_twin, prune, prune_copier
@@ -38,8 +38,8 @@ from pulsar_operator.plan.membership import change_members
 from pulsar_operator.plan.rolls import Rolls, plan_rolls
 from pulsar_operator.plan.startups import restart_hung
 from pulsar_operator.render.blueprint import Blueprint
-from pulsar_operator.render.dynamic_settings import dynamic_settings
 from pulsar_operator.render.identity import record_config_map
+from pulsar_operator.render.monitors import pod_monitors
 from pulsar_operator.render.network import network_policies, services
 from pulsar_operator.render.workloads import copier, workload
 from pulsar_operator.scaling.capacity import Capacity
@@ -135,7 +135,8 @@ def _converge(seen: Observation, spec: ClusterSpec) -> Plan:
 
     settings = holds.wanted_settings(cluster, rolls.brokers.moves_bundles)
     if trusted := identity.trusted_metadata(seen, record):
-        record = cluster.record.but(declared=dynamic_settings(spec.brokers.config) or None)
+        record = cluster.record.but(declared=holds.declared_settings(spec) or None)
+        settings |= holds.guard_settings(seen, record, trusted)
         cluster = replace(cluster, record=holds.with_overrides(record, trusted, settings))
     plan = Plan(cluster.record, cluster, decision=decision, needs_survey=members.needs_survey)
     plan.refusals += [*members.refusals, *volumes.refusals(seen, spec), *credentials.refusals]
@@ -162,7 +163,8 @@ def _converge(seen: Observation, spec: ClusterSpec) -> Plan:
         plan.progress, plan.deferred = plan.progress or step.progress, plan.deferred or step.deferred
     plan.progress = plan.progress or volumes.growth(seen, spec) or credentials.progress
     # A quota can refuse growth, which would hold up whatever came after it.
-    plan.actions += [*prune(seen, supporting), *volumes.grow(seen, spec)]
+    monitors = pod_monitors(cluster)
+    plan.actions += [*prune(seen, supporting + monitors), *volumes.grow(seen, spec), *ensure(seen, *monitors)]
     return plan
 
 
@@ -179,6 +181,7 @@ def _release(seen: Observation, record: Record | None) -> Iterator[Action]:
 
 def _decide(seen: Observation) -> Plan:
     spec = _spec(seen)
+    paused_until(seen)
     if not seen.objects["StatefulSet"] and any(claim.terminating for claim in claims_of(seen)):
         return Plan(progress="waiting until the claims of an earlier cluster of this name are deleted")
     return _converge(seen, spec)

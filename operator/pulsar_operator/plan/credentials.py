@@ -1,4 +1,4 @@
-"""The three Secrets: keys that outlive the resource, what brokers mount, and what an administrator connects with."""
+"""The Secrets: keys that outlive the resource, what brokers mount, and what administrators and scrapers use."""
 
 import base64
 import re
@@ -19,7 +19,7 @@ from pulsar_operator.plan import superusers
 from pulsar_operator.plan.rotation import CLIENT_DELAY, PROGRESS_KEYS, Mounted, Rotation
 from pulsar_operator.plan.trust import Trust, running_trust
 from pulsar_operator.render.blueprint import Blueprint, digest, unowned
-from pulsar_operator.render.broker_conf import superuser
+from pulsar_operator.render.broker_conf import METRICS_ROLE, superuser
 
 Data = dict[str, bytes]
 RELOAD_KEY, DEFAULT_RELOAD_SECONDS = "tlsCertRefreshCheckDurationSec", 300
@@ -30,6 +30,7 @@ class Credentials:
     keys: Data
     broker: Data
     admin: Data
+    metrics: Data
     trust: Trust
     generation: superusers.Generation
     """The wanted one. That of `trust` is in use."""
@@ -131,6 +132,7 @@ def _credentials(seen: Observation, spec: ClusterSpec, record: Record, stored: D
     in_use = generation.number
     broker: Data = {}
     admin: Data = {}
+    metrics: Data = {}
     if security.authentication.enabled:
         key = keys.load(stored["token.key"])
         in_use = superusers.generation_in_use(seen, record, generation, key)
@@ -138,15 +140,18 @@ def _credentials(seen: Observation, spec: ClusterSpec, record: Record, stored: D
         for holder, data in (("broker", broker), ("admin", admin)):
             current = seen.secret(names.of(holder)).get("token", b"")
             data["token"] = tokens.keep_or_issue(current, superuser(in_use, holder), key)
+        metrics["token"] = tokens.keep_or_issue(seen.secret(names.metrics_secret).get("token", b""), METRICS_ROLE, key)
     token_key, tls = broker.get("token.pub", b""), _Tls(Mounted.read({}))
     if security.tls.enabled:
         if not security.tls.secret_name:
             stored["ca.crt"] = certificates.renewed_authority(Pair(stored["ca.crt"], stored["ca.key"]), seen.now)
         tls = _tls(seen, spec, stored, token_key)
         broker |= tls.mounted.data
-        admin["ca.crt"] = tls.mounted.bundle
+        admin["ca.crt"] = metrics["ca.crt"] = tls.mounted.bundle
     trust = Trust(_read_at_start(spec, tls.mounted.authorities, tls.mounted.pair.certificate, token_key), in_use)
-    return Credentials(stored, broker, admin, trust, generation, [tls.refusal] if tls.refusal else [], tls.progress)
+    return Credentials(
+        stored, broker, admin, metrics, trust, generation, [tls.refusal] if tls.refusal else [], tls.progress
+    )
 
 
 def credentials_for(seen: Observation, spec: ClusterSpec, record: Record) -> Credentials:
@@ -190,4 +195,5 @@ def secrets(seen: Observation, cluster: Blueprint, credentials: Credentials, has
     return [
         cluster.child("Secret", names.broker_secret, Component.BROKER, data=_encoded(mounted)),
         cluster.child("Secret", names.admin_secret, Component.BROKER, data=_encoded(urls | credentials.admin)),
+        cluster.child("Secret", names.metrics_secret, Component.BROKER, data=_encoded(credentials.metrics)),
     ]

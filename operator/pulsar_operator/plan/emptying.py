@@ -14,7 +14,7 @@ from pulsar_operator.plan.bookie_count import wanted_bookies
 from pulsar_operator.plan.bookie_room import Room
 from pulsar_operator.plan.members import Change, Departure
 from pulsar_operator.plan.storage_health import serving_bookies, shortfalls
-from pulsar_operator.plan.windows import wait_for_window
+from pulsar_operator.plan.windows import OVERLOAD, wait_for_chores
 
 # Brokers learn of a read-only bookie through a watch, and could put a ledger on it until then.
 NEWS_TRAVELS = timedelta(seconds=5)
@@ -102,11 +102,14 @@ class _Emptying:
         return change
 
     def plan(self, pending: list[Departure]) -> Change:
-        wait = wait_for_window(self.spec, self.seen.now)
+        wait = wait_for_chores(self.seen, self.spec)
         pending = [each for each in pending if ordinal_of(each.pod.name) < self.wanted]
         due = [each for each in pending if is_leaving(each) or not (wait and each.is_chore)]
         # Bookies that are to go anyway serve as spares first.
         surplus = self.surplus(self.wanted + (self.room.most_spares if pending else 0))
+        if self.seen.guard.holds_work and not (due := [each for each in due if not each.is_chore]):
+            # One that was being emptied takes writes again meanwhile.
+            return Change(self.record, deferred=f"a bookie is to go; {OVERLOAD}" if pending or surplus else None)
         departure = max([*due, *filter(None, [surplus])], key=is_leaving, default=None)
         if not departure:
             return Change(self.record, deferred=f"{len(pending)} bookies need new disks; {wait}" if pending else None)

@@ -1,10 +1,12 @@
-"""What the operator holds back in Pulsar's load manager, and the dynamic settings that lie beneath those holds."""
+"""What the operator holds back in the brokers, and the dynamic settings that lie beneath those holds."""
 
 import re
 from collections.abc import Iterator
 
 from pulsar_operator.api import znodes
 from pulsar_operator.api.actions import Action
+from pulsar_operator.api.cluster import ClusterSpec
+from pulsar_operator.api.guard import Rate
 from pulsar_operator.api.names import OPERATOR, dashed
 from pulsar_operator.api.observation import Metadata, Observation
 from pulsar_operator.api.pods import Pod
@@ -13,9 +15,34 @@ from pulsar_operator.plan.broker_pods import serving_brokers
 from pulsar_operator.plan.metadata import stored_document, write_document
 from pulsar_operator.render.blueprint import Blueprint
 from pulsar_operator.render.broker_conf import BUNDLES_KEY
+from pulsar_operator.render.dynamic_settings import dynamic_settings
 
 CORDON = f"{OPERATOR}-cordon"
+TOPIC_BYTES, TOPIC_MESSAGES = "maxPublishRatePerTopicInBytes", "maxPublishRatePerTopicInMessages"
 _SHEDDING = ("loadBalancerSheddingEnabled", "loadBalancerAutoUnloadSplitBundlesEnabled")
+
+
+def _limit(text: object) -> int:
+    return int(str(text)) if re.fullmatch("[0-9]{1,19}", str(text)) else 0
+
+
+def declared_settings(spec: ClusterSpec) -> dict[str, str]:
+    settings = dynamic_settings(spec.brokers.config)
+    if limit := spec.guard.caps.get(""):
+        settings[TOPIC_BYTES] = str(min(limit, _limit(settings.get(TOPIC_BYTES)) or limit))
+    return settings
+
+
+def brokers_publish_rate(record: Record, metadata: Metadata) -> Rate:
+    """The user's limit on each topic, whatever the guard has put in its place."""
+    stored = stored_document(metadata, znodes.DYNAMIC_SETTINGS)
+    settings = stored | (record.overridden or {}) | (record.declared or {})
+    return Rate(messages=_limit(settings.get(TOPIC_MESSAGES)) or -1, size=_limit(settings.get(TOPIC_BYTES)) or -1)
+
+
+def guard_settings(seen: Observation, record: Record, metadata: Metadata) -> dict[str, str]:
+    cap = seen.guard.cluster_cap
+    return {TOPIC_BYTES: str(cap)} if cap and not 0 < brokers_publish_rate(record, metadata).size <= cap else {}
 
 
 def wanted_settings(cluster: Blueprint, moves_bundles: bool) -> dict[str, str]:

@@ -8,7 +8,7 @@ from pulsar_operator.api.fields import Object
 from pulsar_operator.api.names import NEEDS_STORAGE_ANNOTATION, Component
 from pulsar_operator.api.observation import Observation
 from pulsar_operator.api.pods import Pod
-from pulsar_operator.plan.windows import wait_for_window
+from pulsar_operator.plan.windows import wait_for_chores
 
 UNREADY_PATIENCE_SECONDS = 120
 WAITING = "waiting for ZooKeeper and the bookies"
@@ -57,7 +57,7 @@ def is_repair(seen: Observation, pod: Pod) -> bool:
 
 
 def deferral(seen: Observation, spec: ClusterSpec, outdated: list[Pod]) -> str | None:
-    wait = wait_for_window(spec, seen.now)
+    wait = wait_for_chores(seen, spec)
     if not outdated or not wait or any(is_repair(seen, pod) for pod in outdated):
         return None
     return f"{len(outdated)} pods, such as {outdated[0].name}, are out of date; {wait}"

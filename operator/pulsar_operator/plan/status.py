@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from pulsar_operator.api.actions import Announce
+from pulsar_operator.api.guard import GuardStatus
 from pulsar_operator.api.names import LEAVING_ANNOTATION, PAUSED_ANNOTATION, Component
 from pulsar_operator.api.observation import Observation
 from pulsar_operator.api.status import ClusterStatus, Condition, TierStatus
@@ -92,7 +93,9 @@ def _degraded(seen: Observation, plan: Plan, ready: Finding, reconciling: Findin
     if reconciling.reason == "Starting":
         return Finding(False, "Starting")
     causes = shortfalls(seen, plan.record)
-    causes += ["a node's drain has to wait"] if causes else []
+    causes += (
+        ["a node's drain has to wait", *["auto-recovery is held back"] * seen.guard.holds_recovery] if causes else []
+    )
     staying = {pod.name for pod in seen.pods(Component.BOOKIE) if pod.ready and not pod.annotation(LEAVING_ANNOTATION)}
     if full := [each.id for each in plan.record.bookies if each.id in seen.metadata.read_only and each.pod in staying]:
         causes.append(f"{', '.join(full[:5])} turned read-only; raise spec.bookies.ledgers.size or replicas")
@@ -101,6 +104,8 @@ def _degraded(seen: Observation, plan: Plan, ready: Finding, reconciling: Findin
     least = brokers.autoscale.min if brokers and brokers.autoscale and brokers.is_automatic else want
     if (have := len(ready_pods(seen, Component.BROKER))) < least:
         causes.append(f"{have} of {want} brokers are Ready")
+    if (guard := seen.guard.status) and guard.is_engaged:
+        return Finding(True, "Overload" if guard.topics else guard.state, "; ".join([*causes, guard.message or ""]))
     return Finding(True, "LessRedundancy", "; ".join(causes)) if causes else Finding(False, "FullRedundancy")
 
 
@@ -174,6 +179,7 @@ def status_after(seen: Observation, plan: Plan) -> ClusterStatus:
         status |= cluster.urls | {"quorum": cluster.quorum, "instanceId": cluster.record.instance_id}
         status |= {"largestMessageSize": cluster.record.largest_message_size}
         status["autoscale"] = plan.decision and autoscale.status_of(seen, plan.decision)
+    status["guard"] = seen.guard.status
     status |= {"observedGeneration": seen.resource["metadata"]["generation"], "conditions": _conditions(seen, plan)}
     return ClusterStatus.model_validate(status)
 
@@ -187,8 +193,16 @@ _NEWS = {
 }
 
 
+def _guard_news(before: GuardStatus | None, after: GuardStatus | None) -> Iterator[Announce]:
+    if after and after.is_engaged and (not before or before.state != after.state):
+        yield Announce(f"Guard{after.state}", after.message or "", warning=True)
+    elif before and before.is_engaged and after and not after.is_engaged:
+        yield Announce("GuardReleased", "The guard has let go, and puts back the publish rates that you had set")
+
+
 def transitions(before: ClusterStatus, after: ClusterStatus, plan: Plan) -> Iterator[Announce]:
     yield from autoscale.announcements(before.autoscale, after.autoscale, bool(plan.record and plan.record.brokers))
+    yield from _guard_news(before.guard, after.guard)
     for condition in after.conditions or []:
         earlier, key = before.condition(condition.type), (condition.type, condition.status)
         changed = not earlier or earlier.status != condition.status
@@ -196,5 +210,7 @@ def transitions(before: ClusterStatus, after: ClusterStatus, plan: Plan) -> Iter
             changed = changed and earlier is not None
         elif key == ("Stalled", "True") and earlier:
             changed = changed or earlier.reason != condition.reason
+        elif key == ("Degraded", "True") and after.guard and after.guard.is_engaged:
+            changed = False
         if changed and key in _NEWS:
             yield Announce(condition.reason, condition.message, warning=_NEWS[key])

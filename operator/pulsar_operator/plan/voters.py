@@ -11,7 +11,7 @@ from pulsar_operator.plan import discards, evictions
 from pulsar_operator.plan.claims import claims_of
 from pulsar_operator.plan.members import Change, Departure, replacements
 from pulsar_operator.plan.storage_health import serving_zookeepers, zookeeper_shortfalls
-from pulsar_operator.plan.windows import wait_for_window
+from pulsar_operator.plan.windows import wait_for_chores
 
 # The fewest of which one can lose its disks.
 REDUNDANT = 3
@@ -58,7 +58,7 @@ def change_voters(seen: Observation, spec: ClusterSpec, record: Record, metadata
     # The quorum that has just answered does not include it, and has every write.
     if lost := next((each for each in pending if each.is_given_up and each.pod.name not in seen.zookeeper), None):
         return discards.begin(seen, record, lost)
-    wait = wait_for_window(spec, seen.now)
+    wait = wait_for_chores(seen, spec)
     pending = [each for each in pending if ordinal_of(each.pod.name) < spec.zookeeper.replicas]
     due = [each for each in pending if not (wait and each.is_chore)]
     wanted = max(spec.zookeeper.replicas, REDUNDANT if due else 0)

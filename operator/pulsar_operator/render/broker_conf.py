@@ -8,6 +8,8 @@ from pulsar_operator.sizing.cluster import CHANNELS_KEY, REFRESH_KEY
 
 BUNDLES_KEY = "defaultNumberOfNamespaceBundles"
 ROLES_KEY = "superUserRoles"
+METRICS_ROLE = "pulsar-operator-metrics"
+"""It has no rights. Any valid token may read the metrics."""
 
 
 def superuser(generation: int, holder: str) -> str:
@@ -82,6 +84,8 @@ def broker_keys(cluster: Blueprint) -> Keys:
         BUNDLES_KEY: 16,
         REFRESH_KEY: cluster.sizes.refresh_seconds,
         "statsUpdateInitialDelayInSecs": cluster.sizes.refresh_seconds,
+        # Only these count ensemble changes.
+        "bookkeeperClientExposeStatsToPrometheus": True,
         # A pod's own NIC reports no speed, or a wrong one.
         "loadBalancerOverrideBrokerNicSpeedGbps": 10,
         **_bookie_lag(cluster),

@@ -36,6 +36,13 @@ def services(cluster: Blueprint, earlier_broker_ports: dict[str, int]) -> list[O
     ]
 
 
+def _outsider(namespace: str, labels: dict[str, str]) -> Object:
+    return {
+        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": namespace}},
+        "podSelector": {"matchLabels": labels},
+    }
+
+
 def network_policies(cluster: Blueprint) -> list[Object]:
     if not cluster.spec.security.network_policy.enabled:
         return []
@@ -49,17 +56,22 @@ def network_policies(cluster: Blueprint) -> list[Object]:
         spec = pods(component) | {"policyTypes": ["Ingress"], "ingress": ingress}
         return cluster.child("NetworkPolicy", cluster.names.of(component), component, spec=spec)
 
-    operator = {
-        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": cluster.environment.operator_namespace}},
-        "podSelector": {"matchLabels": {"app.kubernetes.io/name": OPERATOR}},
-    }
+    operator = _outsider(cluster.environment.operator_namespace, {"app.kubernetes.io/name": OPERATOR})
+    scraper = cluster.spec.monitoring.scraper
+    scraping = [([_outsider(scraper.namespace, scraper.pod_labels)], [HTTP_PORT])] if scraper else []
     storage_clients = [pods(Component.BROKER), pods(Component.AUTO_RECOVERY), pods(COPIER)]
     return [
         policy(
             Component.ZOOKEEPER,
             ([pods(Component.ZOOKEEPER)], list(ports_of(cluster, Component.ZOOKEEPER).values())),
             ([*storage_clients, pods(Component.BOOKIE), operator], [ZOOKEEPER_PORT]),
+            *scraping,
         ),
-        policy(Component.BOOKIE, (storage_clients, list(_bookie_ports(cluster).values())), ([operator], [HTTP_PORT])),
-        policy(Component.AUTO_RECOVERY),
+        policy(
+            Component.BOOKIE,
+            (storage_clients, list(_bookie_ports(cluster).values())),
+            ([operator], [HTTP_PORT]),
+            *scraping,
+        ),
+        policy(Component.AUTO_RECOVERY, *scraping),
     ]

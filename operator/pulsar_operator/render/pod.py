@@ -41,6 +41,7 @@ def ports_of(cluster: Blueprint, component: Component) -> dict[str, int]:
             "tcp-client": ZOOKEEPER_PORT,
             "tcp-quorum": ZOOKEEPER_QUORUM_PORT,
             "tcp-election": ZOOKEEPER_ELECTION_PORT,
+            "http": HTTP_PORT,
         }
     return {"http": HTTP_PORT}
 

@@ -7,14 +7,14 @@ import socket
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from prometheus_client import Gauge
 
 from pulsar_operator.admin.pulsar import Pulsar
 from pulsar_operator.api.names import Environment
 from pulsar_operator.controllers.cluster import RESYNC_SECONDS, ClusterController, Key
-from pulsar_operator.kube.client import ApiError, Kube, connected
+from pulsar_operator.kube.client import PROMETHEUS_GROUP, ApiError, Kube, connected
 from pulsar_operator.runtime import health
 from pulsar_operator.runtime.lease import Lease
 from pulsar_operator.runtime.queue import WORKERS, WorkQueue
@@ -66,8 +66,11 @@ class Operator:
             settings.namespace, settings.dns_domain, settings.pulsar_repository, serves_others, on_openshift
         )
 
-    async def _find_missed_clusters(self, queue: WorkQueue) -> None:
+    async def _resync(self, queue: WorkQueue, controller: ClusterController) -> None:
         while True:
+            with suppress(ApiError):
+                has_prometheus = await self._kube.serves_group(PROMETHEUS_GROUP)
+                controller.environment = replace(controller.environment, has_prometheus=has_prometheus)
             with suppress(ApiError):
                 for key in await self._clusters():
                     queue.add(key)
@@ -81,7 +84,7 @@ class Operator:
             work = (
                 queue.run(controller.reconcile),
                 watch(self._settings.watch_namespaces, queue.wake),
-                self._find_missed_clusters(queue),
+                self._resync(queue, controller),
             )
             tasks = [group.create_task(job) for job in work]
             await lease.hold()

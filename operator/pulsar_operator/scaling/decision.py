@@ -86,7 +86,7 @@ class _Autoscaler:
         history, fleet, now = self.history, self.fleet, self.seen.now
         pause = min(duration(self.policy.scale_in_after), SCALE_IN_PAUSE)
         has_paused = not history.scaled_in_at or now - history.scaled_in_at >= pause
-        return has_paused and history.known_at == now and not fleet.changing and not fleet.starting
+        return has_paused and history.known_at == now and not (fleet.changing or fleet.starting or fleet.is_guarded)
 
     def next_count(self, recommended: int, relieving: int) -> int:
         count = self.fleet.count

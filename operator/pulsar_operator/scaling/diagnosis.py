@@ -38,14 +38,27 @@ def _is_delivered(topic: Topic, subscription: Subscription, messages: float) -> 
     return dispatched > subscription.msg_backlog / 2 and (is_exact or keeps_up)
 
 
+def is_redelivering(subscription: Subscription) -> bool:
+    return subscription.msg_rate_redeliver > subscription.msg_rate_out / 4
+
+
+def is_blocked(subscription: Subscription) -> bool:
+    blocked = sum(consumer.blocked_consumer_on_unacked_msgs for consumer in subscription.consumers)
+    return subscription.blocked_subscription_on_unacked_msgs or _holds_up(subscription, blocked)
+
+
+def is_clients(topic: str, subscription: str) -> bool:
+    """Compaction and the brokers' own readers are no clients."""
+    return not subscription.startswith("__") and "/__" not in topic
+
+
 def _consumers_cause(subscription: Subscription, starved: tuple[bool, ...], times_delivered: int) -> Cause | None:
     if not subscription.consumers:
         return Cause.NO_CONSUMER
     # A consumer whose messages keep failing soon gets blocked too.
-    if subscription.msg_rate_redeliver > subscription.msg_rate_out / 4:
+    if is_redelivering(subscription):
         return Cause.REDELIVERY
-    blocked = sum(consumer.blocked_consumer_on_unacked_msgs for consumer in subscription.consumers)
-    if subscription.blocked_subscription_on_unacked_msgs or _holds_up(subscription, blocked):
+    if is_blocked(subscription):
         return Cause.UNACKNOWLEDGED
     # These are point samples: just after a burst, a quick consumer has no permits and has acknowledged nothing.
     if sum(starved) > max(len(starved) / 3, 1):

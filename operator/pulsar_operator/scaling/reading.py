@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 
 from pulsar_operator.api.load import BrokerLoad, Bundle, Cause, Lag, Load, Probe, Traffic
 from pulsar_operator.api.stats import BrokerSample, Topic
-from pulsar_operator.scaling.diagnosis import diagnose
+from pulsar_operator.scaling.diagnosis import diagnose, is_clients
 
 # Pulsar samples CPU once a minute, and a new JVM spends its first minutes compiling.
 CPU_KNOWN_SECONDS = 70
@@ -92,9 +92,8 @@ class Reader:
     def _topic(self, name: str, topic: Topic, earlier: Lags, is_fresh: bool, lags: list[Lag]) -> Traffic:
         """The demand on it. Its backlogs are added to `lags`."""
         out = topic.msg_rate_out
-        # Compaction and the brokers' own readers are no clients.
         for key, subscription in topic.subscriptions.items():
-            if key.startswith("__") or "/__" in name:
+            if not is_clients(name, key):
                 continue
             lag, names = None, (name, key)
             if subscription.msg_backlog > 0:

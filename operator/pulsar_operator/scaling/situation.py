@@ -19,6 +19,8 @@ class Fleet:
     without_room: int = 0
     changing: bool = False
     """Brokers are being replaced, emptied or filled."""
+    is_guarded: bool = False
+    """The overload guard holds the load down."""
     revision: str | None = None
     limits: Capacity = field(default_factory=Capacity)
     storage_trouble: str | None = None

@@ -1,16 +1,23 @@
-"""Whether a bookie is what brokers are waiting for."""
+"""Whether a bookie is what brokers and their clients are waiting for."""
 
 from datetime import datetime, timedelta
 
 from pulsar_operator.api.stats import BookieSample, Requests
 
 SLOW_MILLISECONDS = 100
+FULL_JOURNAL = 0.8
+# The derived sizes add up to 0.9.
+FULL_MEMORY = 0.95
 SAMPLE_INTERVAL = timedelta(seconds=3)
+
+
+def is_hung(before: Requests, after: Requests) -> bool:
+    return after.done == before.done and bool(before.in_progress and after.in_progress)
 
 
 def _slowness(kind: str, before: Requests, after: Requests) -> str | None:
     done = after.done - before.done
-    if done == 0 and before.in_progress and after.in_progress:
+    if is_hung(before, after):
         return f"finishes no {kind}"
     if done > 0 and (mean := (after.milliseconds - before.milliseconds) / done) > SLOW_MILLISECONDS:
         return f"takes {mean:.0f} ms for a {kind}"
@@ -23,7 +30,16 @@ def trouble(before: BookieSample | None, after: BookieSample | None) -> str | No
         return "does not report its metrics"
     if before.pushes_back and after.pushes_back:
         return "has stopped reading from brokers"
-    return _slowness("write", before.adds, after.adds) or _slowness("read", before.reads, after.reads)
+    if slowness := _slowness("write", before.adds, after.adds) or _slowness("read", before.reads, after.reads):
+        return slowness
+    if min(before.journal_memory, after.journal_memory) >= FULL_JOURNAL:
+        return "has a full journal queue"
+    return "has a full write cache" if after.cache_waits > before.cache_waits else None
+
+
+def memory_pressure(sample: BookieSample) -> str | None:
+    """It can outlast its cause, because the pool keeps what it has taken."""
+    return f"uses {sample.direct_memory:.0%} of its direct memory" if sample.direct_memory >= FULL_MEMORY else None
 
 
 class BookieCheck:

@@ -1,0 +1,149 @@
+"""Floods of large messages beside a client of small ones, for the operator and the Apache Helm chart."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import click
+
+from benchmarks.first_message import last_pod_ready
+from benchmarks.rolls import OPEN, client_pod, settle_with
+from benchmarks.sides import NAMESPACE, PATIENCE, chart_option, install_with_chart
+from lab.client import ClientPod
+from lab.flood import Flood, stall
+from lab.kubectl import CommandError, get, install_operator, kubectl, until
+from pulsar_operator.api.cluster import ClusterSpec, Quorum
+from pulsar_operator.sizing.bookie import Storage
+from pulsar_operator.sizing.budget import Sizes
+from pulsar_operator.sizing.cluster import size_cluster
+
+MB = 10**6
+SECONDS, OUTAGE_SECONDS, STALL_SECONDS, FAULT_AT = 60, 110, 20, 20
+MAX_MESSAGE_SIZE = "10Mi"
+WIDE = {"ensemble": 3, "write": 3, "ack": 2}
+# Ledger ids are never reused, so the highest one counts all that were ever made.
+LAST_LEDGER = """
+from kazoo.client import KazooClient
+client, path = KazooClient("localhost"), "/ledgers/00"
+client.start()
+print(max(int(part + name[1:]) for part in client.get_children(path) for name in client.get_children(f"{path}/{part}")))
+"""
+Event = tuple[float, Callable[[], object]]
+
+
+def _claim(kind: str, pod: str) -> str:
+    names = (claim["metadata"]["name"] for claim in get(NAMESPACE, "pvc")["items"])
+    return str(next(name for name in names if name.endswith(pod) and kind in name))
+
+
+def _restarts() -> int:
+    pods = get(NAMESPACE, "pods")["items"]
+    return sum(each["restartCount"] for pod in pods for each in pod["status"].get("containerStatuses", []))
+
+
+def _last_ledger() -> int:
+    return int(kubectl(NAMESPACE, "exec", "pulsar-zookeeper-0", "--", "python3", "-c", LAST_LEDGER))
+
+
+def _stalled_journals() -> list[Event]:
+    claims = (_claim("journal", f"pulsar-bookie-{n}") for n in range(2))
+    return [(FAULT_AT, partial(stall, NAMESPACE, claim, STALL_SECONDS)) for claim in claims]
+
+
+def _outage() -> list[Event]:
+    claims = [_claim("data", f"pulsar-zookeeper-{n}") for n in range(3)]
+    kill = partial(kubectl, NAMESPACE, "delete", "pod", "pulsar-bookie-2", "--force", "--grace-period=0")
+    return [(FAULT_AT, kill), *((0, partial(stall, NAMESPACE, claim, OUTAGE_SECONDS - 20, 0.25)) for claim in claims)]
+
+
+@dataclass
+class Side:
+    name: str
+    client: ClientPod
+    connection: dict[str, str]
+    await_calm: Callable[[], object]
+
+    def measure(
+        self, case: str, size: int, events: list[Event], seconds: int = SECONDS, since: int = 10, **options: Any
+    ) -> None:
+        flood = Flood(self.client, self.connection, f"run-{time.time_ns()}", size, **options)
+        restarts, ledgers = _restarts(), _last_ledger()
+        outcome = flood.run(seconds, *events)
+        line = (
+            f"{case:14} {self.name:9} failed {outcome.failed} of {len(outcome.sends)}  "
+            f"p99 from {since} s {outcome.p99(since):.2f} s  "
+            f"floods {outcome.flood_bytes(0, seconds) / seconds / MB:.0f} MB/s  "
+            f"ledgers {_last_ledger() - ledgers}  restarts {_restarts() - restarts}"
+        )
+        lost: int | str = "not known"
+        with suppress(CommandError):
+            lost = flood.lost(outcome)
+            flood.delete()
+        click.echo(f"{line}  lost {lost}")
+        self.await_calm()
+
+    def measure_floods(self) -> None:
+        self.measure("quiet", 1000, [], 10, 0, most_bytes=MB)
+        for megabytes in (5, 10):
+            self.measure(f"{megabytes} MB", megabytes * MB, [])
+            self.measure(f"{megabytes} MB, stall", megabytes * MB, _stalled_journals())
+
+    def measure_outage(self) -> None:
+        self.measure("outage", 10 * MB, _outage(), OUTAGE_SECONDS, FAULT_AT + 60)
+
+
+def measure_operator() -> None:
+    def is_calm() -> bool:
+        return bool(get(NAMESPACE, "pulsarcluster/pulsar")["status"]["guard"]["state"] == "Watching")
+
+    with client_pod() as client:
+        spec: dict[str, Any] = {"security": OPEN, "maxMessageSize": MAX_MESSAGE_SIZE}
+        side = Side("operator", client, settle_with(**spec), lambda: until(is_calm, "the guard to let go"))
+        side.measure_floods()
+        settle_with(**spec, quorum=WIDE)
+        side.measure_outage()
+
+
+def _chart_tier(sizes: Sizes, **keys: object) -> dict[str, Any]:
+    """The chart does not derive JVM sizes, so it is given the operator's."""
+    flags = f"-Xms{sizes.heap_mib}m -Xmx{sizes.heap_mib}m -XX:MaxDirectMemorySize={sizes.direct_memory_mib}m"
+    settings = {"PULSAR_MEM": flags} | {key: str(value) for key, value in keys.items()}
+    return {"resources": {"limits": {"memory": "2Gi"}}, "configData": settings}
+
+
+def measure_chart(chart: Path) -> None:
+    spec = ClusterSpec(version="4.0.7", max_message_size=MAX_MESSAGE_SIZE)
+    sizes = size_cluster(spec, Quorum(ensemble=2, write=2, ack=2), spec.max_message_bytes, Storage(1, 10 << 10, 1))
+    tiers = {
+        "bookkeeper": _chart_tier(sizes.bookie, nettyMaxFrameSizeBytes=sizes.frame.bytes),
+        "broker": _chart_tier(sizes.broker, maxMessageSize=spec.max_message_bytes),
+    }
+    with client_pod() as client:
+        await_pods = partial(until, last_pod_ready, "every pod to be Ready", PATIENCE, 3)
+        side = Side("chart", client, install_with_chart(chart, **tiers), await_pods)
+        await_pods()
+        side.measure_floods()
+        quorum = dict(
+            zip(("bookkeeperEnsemble", "bookkeeperWriteQuorum", "bookkeeperAckQuorum"), WIDE.values(), strict=True)
+        )
+        client.call(
+            "admin", side.connection, path="/admin/v2/namespaces/public/default/persistence", method="POST", body=quorum
+        )
+        side.measure_outage()
+
+
+@click.command(help=__doc__)
+@chart_option
+def main(chart: Path | None) -> None:
+    install_operator()
+    measure_operator()
+    if chart:
+        measure_chart(chart)
+
+
+if __name__ == "__main__":
+    main()

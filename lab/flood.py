@@ -1,0 +1,95 @@
+"""Steers flood_program.py in the client pod, and makes disks hang."""
+
+import statistics
+import subprocess
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from lab.client import ClientPod
+from lab.kubectl import ROOT, get
+
+PRODUCERS = 16
+SMALL_RATE = 50
+LEAD_SECONDS = 12
+
+
+def stall(namespace: str, claim: str, seconds: int, each: float | None = None) -> None:
+    """Writes to the claim's volume hang for `seconds`, or for `each` at a time during them. It needs the rig."""
+    volume = get(namespace, "pv", get(namespace, "pvc", claim)["spec"]["volumeName"])
+    rounds = [str(seconds), "1"] if each is None else [str(each), str(round(seconds / each))]
+    subprocess.run([ROOT / "lab/lab", "stall", volume["spec"]["local"]["path"], *rounds], check=True)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    sends: list[tuple[float, float, bool]]
+    """Of the small messages: when each was sent, how long it took, and whether it was stored."""
+    acknowledged: dict[str, list[tuple[int, float]]]
+    size: int
+
+    @property
+    def failed(self) -> int:
+        return sum(not stored for _, _, stored in self.sends)
+
+    def p99(self, since: float, until: float = float("inf")) -> float:
+        return statistics.quantiles((took for sent, took, _ in self.sends if since <= sent < until), n=100)[-1]
+
+    def flood_bytes(self, since: float = 0, until: float = float("inf")) -> int:
+        return self.size * sum(since <= at < until for each in self.acknowledged.values() for _, at in each)
+
+
+@dataclass(frozen=True)
+class Flood:
+    client: ClientPod
+    connection: dict[str, str]
+    name: str
+    """The start of its topics' names."""
+    size: int
+    producers: int = PRODUCERS
+    small_topics: int = 6
+    chunked: bool = False
+    most_bytes: int = 24 << 30
+
+    @property
+    def topics(self) -> list[str]:
+        return [f"{self.name}-large-{n}" for n in range(self.producers)]
+
+    def _call(self, action: str, **arguments: Any) -> Any:
+        return self.client.call(action, self.connection, "flood_program", **arguments)
+
+    def run(self, seconds: float, *events: tuple[float, Callable[[], object]]) -> Outcome:
+        """Each event is called that many seconds after the onset."""
+        start = time.time() + LEAD_SECONDS
+        timed = partial(self._call, start=start, seconds=seconds)
+
+        def happen(after: float, event: Callable[[], object]) -> None:
+            time.sleep(max(start + after - time.time(), 0))
+            event()
+
+        with ThreadPoolExecutor(2 + len(events)) as pool:
+            small_topics = [f"{self.name}-small-{n}" for n in range(self.small_topics)]
+            small = pool.submit(timed, "bystand", topics=small_topics, rate=SMALL_RATE) if small_topics else None
+            options = {"size": self.size, "most_bytes": self.most_bytes, "chunked": self.chunked}
+            large = pool.submit(timed, "flood", topics=self.topics, **options) if self.producers else None
+            for happening in [pool.submit(happen, *event) for event in events]:
+                happening.result()
+            return Outcome(small.result() if small else [], large.result() if large else {}, self.size)
+
+    def _admin(self, method: str, topic: str, suffix: str) -> None:
+        path = f"/admin/v2/persistent/{'' if '/' in topic else 'public/default/'}{topic}{suffix}"
+        self.client.call("admin", self.connection, path=path, method=method)
+
+    def lost(self, outcome: Outcome) -> int:
+        """Acknowledged large messages that the bookies do not give back."""
+        numbers = {topic: [number for number, _ in each] for topic, each in outcome.acknowledged.items()}
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(lambda topic: self._admin("PUT", topic, "/unload"), numbers))
+        return int(self._call("missing", acknowledged=numbers))
+
+    def delete(self) -> None:
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(lambda topic: self._admin("DELETE", topic, "?force=true"), self.topics))

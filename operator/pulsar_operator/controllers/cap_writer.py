@@ -1,0 +1,130 @@
+"""Puts caps into Pulsar's publish rates, and the user's own rates back."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Iterable
+from datetime import datetime, timedelta
+from http import HTTPStatus
+
+from pulsar_operator.admin.broker import BrokerError
+from pulsar_operator.admin.topics import Topics
+from pulsar_operator.api.guard import Held, Rate, is_topic, namespace_of
+from pulsar_operator.controllers.guard_orders import Orders
+from pulsar_operator.controllers.guard_record import GuardRecord
+from pulsar_operator.guard import caps
+
+log = logging.getLogger(__name__)
+
+PARALLEL_CALLS = 8
+# Each write lets every capped producer send one message for free.
+WORTH_A_WRITE = 0.1
+VERIFY_AFTER, RETRY_AFTER = timedelta(seconds=30), timedelta(seconds=3)
+# A write that timed out can still arrive, and another broker can answer from before it.
+SURE_AFTER = timedelta(seconds=60)
+
+
+def _theirs(held: Held, target: str, found: Rate | None) -> Rate | None:
+    if not caps.is_ours(found):
+        return found
+    recorded = held.theirs.get(target)
+    return recorded if isinstance(recorded, Rate) else None
+
+
+class CapWriter:
+    def __init__(self, record: GuardRecord, clock: Callable[[], datetime]) -> None:
+        self._record, self._clock = record, clock
+        self.placed: dict[str, int] = {}
+        self.failing: set[str] = set()
+        self._next_look: dict[str, datetime] = {}
+        self._written = dict.fromkeys(record.held.theirs, clock())
+        self._failures = 0
+
+    def due(self, wanted: dict[str, int]) -> list[str]:
+        """The targets that need a call."""
+        now, targets = self._clock(), wanted.keys() | self._record.held.theirs.keys()
+        self.failing &= targets
+        self._next_look = {target: time for target, time in self._next_look.items() if target in targets}
+        self.placed = {target: cap for target, cap in self.placed.items() if target in targets}
+
+        def is_off(target: str) -> bool:
+            cap, placed = wanted.get(target, 0), self.placed.get(target, 0)
+            is_exact = cap == self._record.held.limits.get(target)
+            return abs(cap - placed) > (0 if is_exact else WORTH_A_WRITE * placed) and target not in self.failing
+
+        return [target for target in sorted(targets) if is_off(target) or now >= self._next_look.get(target, now)]
+
+    def _ips(self, orders: Orders) -> list[str]:
+        """A failure makes the next broker the first."""
+        ips = sorted(orders.brokers.values())
+        return ips[self._failures % len(ips) :] + ips[: self._failures % len(ips)]
+
+    def _fail(self, target: str, error: BrokerError) -> None:
+        if target not in self.failing:
+            log.warning("the publish rate of %s is out of reach: %s", target, error)
+        self.failing.add(target)
+        self.placed.pop(target, None)
+        is_refused = HTTPStatus.BAD_REQUEST <= error.status < HTTPStatus.INTERNAL_SERVER_ERROR
+        self._next_look[target] = self._clock() + (VERIFY_AFTER if is_refused else RETRY_AFTER)
+
+    async def _look(
+        self, api: Topics, ips: list[str], targets: Iterable[str], wanted: dict[str, int]
+    ) -> dict[str, Rate | None]:
+        found, turns = {}, asyncio.Semaphore(PARALLEL_CALLS)
+
+        async def look(target: str) -> None:
+            try:
+                async with turns:
+                    found[target] = await api.publish_rate(ips, target)
+            except BrokerError as error:
+                if error.status == HTTPStatus.NOT_FOUND and target not in wanted:
+                    found[target] = None
+                else:
+                    self._fail(target, error)
+
+        await asyncio.gather(*map(look, targets))
+        return found
+
+    def _inherited(self, target: str, found: dict[str, Rate | None], orders: Orders) -> Rate:
+        namespace = namespace_of(target)
+        rate = _theirs(self._record.held, namespace, found[namespace]) if is_topic(target) else None
+        return rate if rate and caps.is_set(rate) else orders.inherited
+
+    async def write(self, api: Topics, orders: Orders, wanted: dict[str, int], targets: list[str]) -> None:
+        ips, turns = self._ips(orders), asyncio.Semaphore(PARALLEL_CALLS)
+        parents = {namespace_of(target) for target in targets if target in wanted}
+        found = await self._look(api, ips, parents.union(targets), wanted)
+        known = [each for each in targets if each in found and (each not in wanted or namespace_of(each) in found)]
+        theirs = {target: _theirs(self._record.held, target, found[target]) for target in known}
+        rates = {
+            target: caps.capped(wanted[target], rate, self._inherited(target, found, orders))
+            if target in wanted
+            else rate
+            for target, rate in theirs.items()
+        }
+
+        def with_theirs(held: Held) -> Held:
+            now = self._clock()
+            settled = (each for each in known if each not in wanted and rates[each] == found[each])
+            done = {each for each in settled if now - self._written.get(each, now - SURE_AFTER) >= SURE_AFTER}
+            recorded = held.theirs | {target: rate or "unset" for target, rate in theirs.items()}
+            return held.but(theirs={target: rate for target, rate in recorded.items() if target not in done})
+
+        await self._record.change(with_theirs)
+        self._written = {target: time for target, time in self._written.items() if target in self._record.held.theirs}
+
+        async def put(target: str) -> None:
+            try:
+                if rates[target] != found[target]:
+                    async with turns:
+                        self._written[target] = self._clock()
+                        await api.set_publish_rate(ips, target, rates[target])
+            except BrokerError as error:
+                self._fail(target, error)
+                return
+            self.failing.discard(target)
+            self._next_look[target] = self._clock() + VERIFY_AFTER
+            self.placed.pop(target, None)
+            self.placed |= {target: wanted[target]} if target in wanted else {}
+
+        await asyncio.gather(*map(put, known))
+        self._failures += not self.failing.isdisjoint(targets)

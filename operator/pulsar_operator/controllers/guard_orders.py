@@ -1,0 +1,72 @@
+"""What a pass tells the guard. It takes little from the spec, so that an edit which is refused leaves the guard on."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+
+from pulsar_operator.api.errors import Refusal
+from pulsar_operator.api.guard import Guard, Rate
+from pulsar_operator.api.names import Component
+from pulsar_operator.api.observation import Observation
+from pulsar_operator.controllers.observe import leader_ip
+from pulsar_operator.plan.auto_recovery import paused_until
+from pulsar_operator.plan.holds import brokers_publish_rate
+from pulsar_operator.plan.identity import trusted_metadata
+from pulsar_operator.plan.storage_health import bookie_shortfalls
+
+
+@dataclass(frozen=True)
+class Orders:
+    connection: dict[str, bytes]
+    is_enabled: bool
+    limits: dict[str, int] | None
+    """None while they are to stay as they are."""
+    brokers: dict[str, str]
+    """The addresses of Ready pods, as is `bookies`."""
+    bookies: dict[str, str]
+    all_bookies: dict[str, str]
+    zookeepers: tuple[str, ...]
+    leader: str | None
+    copies: int
+    inherited: Rate
+    """The user's publish rate for topics that have no policy."""
+    lacks_copies: bool
+    recovery_paused_until: datetime | None
+
+
+def orders_for(seen: Observation, earlier: Orders | None) -> Orders | None:
+    connection, guard = (
+        seen.secret(seen.names.admin_secret),
+        Guard.model_validate(seen.resource["spec"].get("guard", {})),
+    )
+    if "webServiceUrl" not in connection or not seen.status.quorum:
+        return None
+    inherited, lacks_copies, until = (
+        earlier.inherited if earlier else Rate(),
+        bool(earlier and earlier.lacks_copies),
+        None,
+    )
+    with suppress(Refusal):
+        until = paused_until(seen)
+    # An overload can keep ZooKeeper from answering.
+    with suppress(Refusal):
+        if (record := seen.stored_record()) and (metadata := trusted_metadata(seen, record)):
+            inherited, lacks_copies = brokers_publish_rate(record, metadata), any(bookie_shortfalls(seen, record))
+
+    def ips(component: Component, ready: bool = True) -> dict[str, str]:
+        return {pod.name: pod.ip for pod in seen.pods(component) if pod.ip and (pod.ready or not ready)}
+
+    return Orders(
+        connection=connection,
+        is_enabled=guard.enabled and not seen.paused,
+        limits=None if seen.paused else guard.caps,
+        brokers=ips(Component.BROKER),
+        bookies=ips(Component.BOOKIE),
+        all_bookies=ips(Component.BOOKIE, ready=False),
+        zookeepers=tuple(ips(Component.ZOOKEEPER, ready=False).values()),
+        leader=leader_ip(seen) or (earlier.leader if earlier else None),
+        copies=seen.status.quorum.write,
+        inherited=inherited,
+        lacks_copies=lacks_copies,
+        recovery_paused_until=until,
+    )

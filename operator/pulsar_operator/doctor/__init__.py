@@ -1,0 +1,1 @@
+"""What `kubectl pulsar doctor` finds, as pure functions of what was read."""

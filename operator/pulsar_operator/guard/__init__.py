@@ -1,0 +1,1 @@
+"""The overload guard's decisions, as pure functions."""
