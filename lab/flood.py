@@ -1,5 +1,7 @@
 """Steers flood_program.py in the client pod, and makes disks hang."""
 
+import os
+import shutil
 import statistics
 import subprocess
 import time
@@ -10,11 +12,13 @@ from functools import partial
 from typing import Any
 
 from lab.client import ClientPod
-from lab.kubectl import ROOT, get
+from lab.kubectl import ROOT, CommandError, get, kubectl
 
 PRODUCERS = 16
 SMALL_RATE = 50
-LEAD_SECONDS = 12
+LEAD_SECONDS = 8
+MOST_COPIES = 3
+JOURNAL_BYTES = 12 << 30
 
 
 def stall(namespace: str, claim: str, seconds: int, each: float | None = None) -> None:
@@ -52,7 +56,7 @@ class Flood:
     producers: int = PRODUCERS
     small_topics: int = 6
     chunked: bool = False
-    most_bytes: int = 24 << 30
+    most_bytes: int = 8 << 30
 
     @property
     def topics(self) -> list[str]:
@@ -63,6 +67,9 @@ class Flood:
 
     def run(self, seconds: float, *events: tuple[float, Callable[[], object]]) -> Outcome:
         """Each event is called that many seconds after the onset."""
+        needed = MOST_COPIES * self.most_bytes + JOURNAL_BYTES
+        if shutil.disk_usage(os.environ["LAB_HOME"]).free < needed:
+            raise CommandError(f"a flood could fill this machine's disk: it needs {needed >> 30} GiB free")
         start = time.time() + LEAD_SECONDS
         timed = partial(self._call, start=start, seconds=seconds)
 
@@ -93,3 +100,9 @@ class Flood:
     def delete(self) -> None:
         with ThreadPoolExecutor(4) as pool:
             list(pool.map(lambda topic: self._admin("DELETE", topic, "?force=true"), self.topics))
+        # By themselves, bookies would keep the data for another quarter of an hour.
+        for pod in get(self.client.namespace, "pods")["items"]:
+            if "-bookie-" in (name := pod["metadata"]["name"]) and pod["status"]["phase"] == "Running":
+                kubectl(
+                    self.client.namespace, "exec", name, "--", "curl", "-sX", "PUT", "localhost:8000/api/v1/bookie/gc"
+                )

@@ -53,7 +53,8 @@ class Volume:
         self._set_size()
         command = CLASSES[spec["storageClassName"]]
         subprocess.run([*command, self.image], check=True)
-        self._on_node("mount", "-o", "loop,noinit_itable" if command is EXT4 else "loop", self.image, self.path)
+        # Without discard, a deleted file would go on taking up this machine's disk.
+        self._on_node("mount", "-o", "loop,discard" + ",noinit_itable" * (command is EXT4), self.image, self.path)
         on_node = {"key": "kubernetes.io/hostname", "operator": "In", "values": [self.node.name]}
         volume = {
             "capacity": {"storage": self.size},

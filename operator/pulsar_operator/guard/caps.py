@@ -3,6 +3,7 @@
 A topic's policy beats its namespace's, which beats the brokers' setting. Only the first needs working bookies.
 """
 
+import zlib
 from collections.abc import Container, Mapping
 from datetime import datetime, timedelta
 
@@ -10,7 +11,8 @@ from pulsar_operator.api.guard import Rate, Throttle, base_topic, is_topic, name
 
 MOST_TOPICS = 50
 MOST_NAMESPACES = 20
-NARROW_AFTER = timedelta(seconds=10)
+NARROW_AFTER = timedelta(seconds=5)
+STAGGER = 0.15
 # The last digits tell the operator's rates from a person's, whatever was lost in a crash.
 _MARK, _MARK_MODULUS = 37, 128
 
@@ -40,10 +42,18 @@ def guard_targets(throttle: Throttle, placed: Container[str], now: datetime) -> 
     return narrow | (namespaces if len(namespaces) <= MOST_NAMESPACES else {""})
 
 
+def _own(cap: int, target: str) -> int:
+    """Under equal caps, producers of large messages would go on sending all at the same moment."""
+    spread = zlib.crc32(target.encode()) / 2**31 - 1 if is_topic(target) else 0
+    return round(cap * (1 + STAGGER * spread))
+
+
 def lowest_caps(limits: Mapping[str, int], targets: set[str], cap: int) -> dict[str, int]:
     """A narrower cap is never above a wider limit, which it would replace."""
     caps = {}
     for target in targets.union(limits):
         wider = (target, namespace_of(target) if is_topic(target) else target, "")
-        caps[target] = min([limits[each] for each in wider if each in limits] + [cap] * (target in targets))
+        caps[target] = min(
+            [limits[each] for each in wider if each in limits] + [_own(cap, target)] * (target in targets)
+        )
     return caps

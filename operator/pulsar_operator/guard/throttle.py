@@ -9,9 +9,11 @@ from pulsar_operator.health.flows import Flows
 
 STEP = timedelta(seconds=5)
 FORGIVEN_AFTER = timedelta(seconds=30)
-FIRST_CUT, LATER_CUT = 0.35, 0.7
+FIRST_CUT, LATER_CUT = 0.4, 0.7
+# One slow message says little about what the storage can take.
+CEILING_KEPT = 0.85
 # Between these shares of the ceiling, the budget grows slowly.
-NEAR_CEILING = (0.7, 1.1)
+NEAR_CEILING = (0.5, 1.1)
 SLOW_GROWTH, FAST_GROWTH = 1.03, 1.4
 PUSHING = 0.5
 LEAST_CAP = 64 << 10
@@ -65,8 +67,8 @@ def _grown(throttle: Throttle) -> float:
 def _rebudgeted(throttle: Throttle, vitals: Vitals, is_harmful: bool, has_slack: bool) -> Throttle:
     now, is_due = vitals.now, vitals.now - throttle.changed >= STEP
     if is_harmful and not throttle.harmed_since:
-        budget = throttle.budget
-        return throttle.but(budget=FIRST_CUT * budget, ceiling=budget, changed=now, harmed_since=now)
+        budget, ceiling = LATER_CUT * throttle.budget, max(throttle.budget, CEILING_KEPT * throttle.ceiling)
+        return throttle.but(budget=budget, ceiling=ceiling, changed=now, harmed_since=now)
     if is_harmful:
         # The first reading of a flood covers only a part of its period.
         ceiling = max(throttle.ceiling, vitals.stored) if throttle.harmed_since == throttle.began else throttle.ceiling
