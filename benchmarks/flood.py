@@ -30,7 +30,8 @@ LAST_LEDGER = """
 from kazoo.client import KazooClient
 client, path = KazooClient("localhost"), "/ledgers/00"
 client.start()
-print(max(int(part + name[1:]) for part in client.get_children(path) for name in client.get_children(f"{path}/{part}")))
+parts = client.get_children(path) if client.exists(path) else []
+print(max((int(part + name[1:]) for part in parts for name in client.get_children(f"{path}/{part}")), default=0))
 """
 Event = tuple[float, Callable[[], object]]
 

@@ -18,7 +18,7 @@ PRODUCERS = 16
 SMALL_RATE = 50
 LEAD_SECONDS = 8
 MOST_COPIES = 3
-JOURNAL_BYTES = 12 << 30
+JOURNAL_BYTES = 4 << 30
 
 
 def stall(namespace: str, claim: str, seconds: int, each: float | None = None) -> None:
@@ -67,8 +67,8 @@ class Flood:
 
     def run(self, seconds: float, *events: tuple[float, Callable[[], object]]) -> Outcome:
         """Each event is called that many seconds after the onset."""
-        needed = MOST_COPIES * self.most_bytes + JOURNAL_BYTES
-        if shutil.disk_usage(os.environ["LAB_HOME"]).free < needed:
+        needed = MOST_COPIES * (self.most_bytes + min(self.most_bytes, JOURNAL_BYTES))
+        if shutil.disk_usage(os.environ.get("LAB_HOME", ".")).free < needed:
             raise CommandError(f"a flood could fill this machine's disk: it needs {needed >> 30} GiB free")
         start = time.time() + LEAD_SECONDS
         timed = partial(self._call, start=start, seconds=seconds)

@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from lab.flood import Flood
 from lab.kubectl import (
     OPERATOR_NAMESPACE,
     CommandError,
@@ -218,6 +219,27 @@ def test_a_flood_of_the_largest_messages_restarts_nothing(cluster):
     assert cluster.call("flood", topic="flood", producers=8, count=4, size=10 * MIB - 1024) == 32
     assert cluster.call("receive", topic="flood-0", count=4) == list(range(4))
     assert cluster.lives() == before
+
+
+def test_the_guard_caps_a_flood_that_holds_up_a_light_client_and_the_doctor_names_it(cluster):
+    flood = Flood(cluster.client, cluster.connection, "guarded", 2 * MIB, 2, small_topics=1, most_bytes=1 << 30)
+    bookies, capped = list(cluster.pods("bookie")), {f"persistent://public/default/{name}" for name in flood.topics}
+
+    def hold_up():
+        try:
+            for pod in bookies:
+                cluster.exec(pod, "pkill", "-STOP", "java")
+            until(lambda: capped <= set(cluster.guard.get("topics", ())), "the guard to step in", 20)
+            until(lambda: cluster.admin("namespaces/public/default/publishRate"), "a cap that needs no bookie", 5)
+        finally:
+            for pod in bookies:
+                cluster.exec(pod, "pkill", "-CONT", "java")
+        assert "Overload" in [finding["name"] for finding in cluster.findings()]
+
+    assert flood.run(20, (1, hold_up)).failed == 0
+    cluster.apply({"guard": {"enabled": False}})
+    until(lambda: not cluster.admin("namespaces/public/default/publishRate"), "the cap to be lifted")
+    cluster.apply()
 
 
 def test_a_hung_bookie_is_dropped_before_its_copies_fill_the_brokers_memory(cluster):

@@ -26,6 +26,10 @@ def autoscale(**fields):
     return {"brokers": {"autoscale": {"min": 1, "max": 4} | fields}}
 
 
+def limit(**fields):
+    return {"guard": {"limits": [{"bytesPerSecond": "1Mi"} | fields]}}
+
+
 @pytest.mark.parametrize(
     ("spec", "message"),
     [
@@ -60,6 +64,15 @@ def autoscale(**fields):
         ({"clusterName": "a/b"}, "spec.clusterName.*only letters"),
         ({"clusterName": "global"}, "spec.clusterName.*reserves"),
         ({"security": {"tls": {"enabled": False, "secretName": "own"}}}, "secretName.*set enabled to true"),
+        (limit(namespace="a/b", topic="c"), r"limits\[0\].topic.*not both"),
+        *((limit(namespace=value), "namespace.*tenant/namespace") for value in ("shop", "a/b/c", "../..", "a/b?x")),
+        *((limit(topic=value), "topic.*persistent topic") for value in ("a/b", "non-persistent://a/b/c", "a/b/..", "")),
+        (limit(bytesPerSecond="10MB"), "bytesPerSecond.*with a unit"),
+        *(
+            ({"autoRecovery": {"pausedUntil": value}}, "pausedUntil.*with its zone")
+            for value in ("22:00", "2030-01-31", "2030-01-31T22:00:00")
+        ),
+        ({"monitoring": {"scraper": {"namespace": "monitoring", "podLabels": {}}}}, "podLabels.*at least 1"),
         (autoscale(min=5), "autoscale.min.*lower min or raise max"),
         (autoscale(max=None), "autoscale.max: Required"),
         (autoscale(mode="auto"), 'autoscale.mode.*"Auto", "Recommend"'),
@@ -89,6 +102,9 @@ def test_a_name_that_cannot_go_into_a_host_name_is_refused(name):
         autoscale(schedules=[LUNCH | {"cron": " 30 11,17 * * MON-FRI\n", "timeZone": "europe/berlin"}]),
         *({"brokers": {"resources": {"requests": {"cpu": cpu}}}} for cpu in (1, 0.5, "0.5", "500m")),
         *(memory(value) for value in ("8G", "8Gi", "1.5Gi", 8589934592)),
+        *(limit(topic=value) for value in ("orders", "a/b/c", " persistent://a.b/c/d e\n")),
+        limit(namespace="shop/uploads\n", bytesPerSecond=2000000),
+        *({"autoRecovery": {"pausedUntil": value}} for value in ("2030-01-31 22:00+01:00", "2030-01-31t22:00:00.5z\n")),
         {"version": "4.0.13", "brokers": {"config": {"a": 1, "b": True, "c": 0.95, "d": "text"}}},
     ],
     ids=str,

@@ -82,10 +82,6 @@ class FakeOverload:
             for name, each in self.producers.items()
         }
 
-    async def check_health(self, ip):
-        self.calls += 1
-        await self.pulsar.kube.sleep(self.wait if self.wait > 0.4 else 0)
-
     def _reach(self, target):
         if status := self.refuses(target):
             raise BrokerError(f"the broker answered {status}", status)
@@ -99,6 +95,20 @@ class FakeOverload:
         assert not (is_topic(target) and target != base_topic(target)), "a partition has no policy"
         self.rates = {name: each for name, each in (self.rates | {target: rate}).items() if each}
         self.pulsar.kube.note_write("broker", "PublishRate", target)
+
+
+class FakeCanary:
+    is_open = True
+
+    def __init__(self, overload, connection, ip):
+        self.overload = overload
+
+    async def step(self):
+        """The simulated clock moves in whole seconds."""
+        await self.overload.pulsar.kube.sleep(self.overload.wait if self.overload.wait > 0.5 else 0)
+
+    def close(self):
+        pass
 
 
 class FakeHold:

@@ -5,11 +5,13 @@ from pulsar_operator.api import znodes
 from pulsar_operator.api.actions import CreateNodes, SetNode, SetVoters
 from pulsar_operator.api.observation import Metadata, Node, Verdict, ZooKeeperServer
 from tests.unit.fake_brokers import FakeBrokers
-from tests.unit.fake_overload import FakeHold, FakeOverload
+from tests.unit.fake_overload import FakeCanary, FakeHold, FakeOverload
 from tests.unit.fake_storage import FakeStorage
 
 
 class FakePulsar:
+    canary = FakeCanary
+
     def __init__(self, kube):
         self.kube = kube
         self.nodes = {}

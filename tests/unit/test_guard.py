@@ -183,6 +183,15 @@ async def test_a_slow_disk_is_not_blamed_on_the_busiest_topic_for_ever(scene):
     assert scene.guard["state"] == "Capping"
 
 
+async def test_an_edit_that_may_cure_slow_storage_does_not_wait(scene):
+    scene.load.disk_seconds = 2
+    await scene.run(30)
+    before = scene.world.pod_uids()
+    scene.world.declare(ROLL)
+    await scene.run(60)
+    assert (scene.guard["state"], scene.world.pod_uids() != before) == ("SlowStorage", True)
+
+
 async def test_rolls_and_scale_in_wait_but_only_for_a_quarter_of_an_hour(scene):
     scene.load.flood()
     await scene.run(10)

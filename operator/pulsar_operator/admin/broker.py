@@ -4,17 +4,21 @@ import asyncio
 import ssl
 from collections.abc import Mapping, Sequence
 from http import HTTPStatus
-from typing import Self
+from typing import Self, TypeVar
 from urllib.parse import quote
 
 import aiohttp
+import msgspec
 from yarl import URL
 
 from pulsar_operator.api.names import dashed
 from pulsar_operator.api.observation import Verdict
 
+T = TypeVar("T")
+
 LOOPBACK = "127.0.0.1"
 HEALTH_SECONDS = 30
+READ_SECONDS = 8
 TRIES = 3
 MAX_ANSWER_BYTES = 64 << 20
 FAILURES = (aiohttp.ClientError, OSError, ValueError, KeyError)
@@ -26,6 +30,13 @@ class BrokerError(Exception):
     def __init__(self, message: str, status: int = 0, location: str = "") -> None:
         super().__init__(message)
         self.status, self.location = status, location
+
+
+def decode(answer: bytearray, shape: type[T]) -> T:
+    try:
+        return msgspec.json.decode(answer, type=shape)
+    except msgspec.DecodeError:
+        raise BrokerError("the answer could not be read") from None
 
 
 def topic_path(topic: str) -> str:
@@ -40,10 +51,11 @@ class BrokerApi:
         """`tunnels` has the local port that leads to each pod's address, for a caller outside Kubernetes."""
         self._service, self._tunnels = URL(connection["webServiceUrl"].decode()), tunnels
         headers = {"Authorization": f"Bearer {connection['token'].decode()}"} if "token" in connection else {}
-        self._tls = ssl.create_default_context(cadata=connection["ca.crt"].decode()) if "ca.crt" in connection else None
-        if self._tls:
+        self.tls = ssl.create_default_context(cadata=connection["ca.crt"].decode()) if "ca.crt" in connection else None
+        if self.tls:
             # As Pulsar's clients do: any certificate in ca.crt is an anchor, whatever its profile.
-            self._tls.verify_flags = ssl.VERIFY_X509_PARTIAL_CHAIN
+            self.tls.verify_flags = ssl.VERIFY_X509_PARTIAL_CHAIN
+        self._ids: dict[str, str] = {}
         self._session = aiohttp.ClientSession(headers=headers | {"Content-Type": "application/json"})
 
     async def __aenter__(self) -> Self:
@@ -63,8 +75,8 @@ class BrokerApi:
                 method,
                 url,
                 json=body,
-                ssl=self._tls or True,
-                server_hostname=self._service.host if self._tls else None,
+                ssl=self.tls or True,
+                server_hostname=self._service.host if self.tls else None,
                 allow_redirects=False,
                 timeout=aiohttp.ClientTimeout(total=seconds, sock_connect=2),
             ) as response:
@@ -102,9 +114,13 @@ class BrokerApi:
                 query = f"{'&' if '?' in path else '?'}authoritative=true" if is_chosen else ""
         raise BrokerError("the brokers keep redirecting")
 
-    async def check_health(self, ip: str | None) -> None:
-        """The broker sends itself a small message, as any client would, and reads it back."""
-        await self.call("GET", ip, "admin/v2/brokers/health?topicVersion=V2", HEALTH_SECONDS)
+    async def broker_id(self, ip: str) -> str:
+        if dashed(ip) not in self._ids:
+            listed = decode(await self.call("GET", ip, "admin/v2/brokers", READ_SECONDS), list[str])
+            self._ids = {broker_id.partition(".")[0]: broker_id for broker_id in listed}
+        if dashed(ip) not in self._ids:
+            raise BrokerError("it has not registered")
+        return self._ids[dashed(ip)]
 
 
 async def can_publish(connection: dict[str, bytes], ip: str | None = None) -> Verdict:
@@ -112,7 +128,7 @@ async def can_publish(connection: dict[str, bytes], ip: str | None = None) -> Ve
     async with BrokerApi(connection) as api:
         for _ in range(TRIES):
             try:
-                await api.check_health(ip)
+                await api.call("GET", ip, "admin/v2/brokers/health?topicVersion=V2", HEALTH_SECONDS)
                 return Verdict(True)
             except BrokerError as error:
                 detail = str(error)

@@ -12,8 +12,8 @@ from urllib.parse import quote
 import msgspec
 from yarl import URL
 
-from pulsar_operator.admin.broker import BrokerError, topic_path
-from pulsar_operator.admin.topics import CLIENTS_BUNDLE, READ_SECONDS, Topics, decode, topics_by_bundle
+from pulsar_operator.admin.broker import READ_SECONDS, BrokerError, decode, topic_path
+from pulsar_operator.admin.topics import CLIENTS_BUNDLE, Topics, topics_by_bundle
 from pulsar_operator.api.actions import Move, Split
 from pulsar_operator.api.names import dashed
 from pulsar_operator.api.stats import BrokerSample, SubscriptionDetails, Topic
@@ -59,20 +59,11 @@ class Brokers(Topics):
         """`transfers` is true under the Extensible load manager, which can give a bundle to a named broker."""
         super().__init__(connection)
         self._cluster_name, self._transfers = cluster_name, transfers
-        self._ids: dict[str, str] = {}
         self._warm: set[str] = set()
         self._warming = asyncio.Lock()
 
-    async def _id(self, ip: str) -> str:
-        if dashed(ip) not in self._ids:
-            listed = decode(await self.call("GET", ip, "admin/v2/brokers", READ_SECONDS), list[str])
-            self._ids = {broker_id.partition(".")[0]: broker_id for broker_id in listed}
-        if dashed(ip) not in self._ids:
-            raise BrokerError("it has not registered")
-        return self._ids[dashed(ip)]
-
     async def sample(self, ip: str) -> BrokerSample:
-        owned = f"brokers/{self._cluster_name}/{quote(await self._id(ip), safe=':')}/ownedNamespaces"
+        owned = f"brokers/{self._cluster_name}/{quote(await self.broker_id(ip), safe=':')}/ownedNamespaces"
         paths = (owned, "broker-stats/topics", "broker-stats/metrics")
         return sample_of(*[await self.call("GET", ip, f"admin/v2/{path}", READ_SECONDS) for path in paths])
 
@@ -90,7 +81,7 @@ class Brokers(Topics):
     async def _hand_over(self, move: Move, owner: str, destination: str) -> None:
         unload = f"admin/v2/namespaces/{quote(move.bundle)}/unload"
         if self._transfers:
-            query = f"destinationBroker={quote(await self._id(destination))}"
+            query = f"destinationBroker={quote(await self.broker_id(destination))}"
             await self.call("PUT", owner, f"{unload}?{query}", UNLOAD_SECONDS)
             return
         # The Modular manager's destinationBroker is a hint that any second client can beat, and that never expires.

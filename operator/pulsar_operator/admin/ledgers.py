@@ -2,16 +2,14 @@
 
 import io
 import re
-from collections import defaultdict
 from datetime import datetime
-from typing import Any
 from urllib.parse import unquote
 
 from google.protobuf import proto
 from google.protobuf.empty_pb2 import Empty
 from google.protobuf.message import DecodeError
-from google.protobuf.unknown_fields import UnknownFieldSet
 
+from pulsar_operator.admin.protobuf import fields_of
 from pulsar_operator.api.ledgers import Ledger
 
 HEADER = b"BookieMetadataFormatVersion\t3\n"
@@ -20,16 +18,8 @@ _CLOSED = 3
 _OWNERS = (b"pulsar/managed-ledger", b"pulsar/compactedTopic", b"pulsar/schemaId", b"pulsar/delayedIndexTopic")
 
 
-def _fields(message: Empty | None) -> dict[int, list[Any]]:
-    fields = defaultdict(list)
-    unknown: Any = UnknownFieldSet(message or Empty())
-    for field in unknown:
-        fields[field.field_number].append(field.data)
-    return fields
-
-
 def _topic(properties: list[bytes]) -> str:
-    values = {pair[1][0]: b"".join(pair[2]) for pair in map(_fields, map(Empty.FromString, properties))}
+    values = {pair[1][0]: b"".join(pair[2]) for pair in map(fields_of, map(Empty.FromString, properties))}
     name = next((values[key] for key in _OWNERS if key in values), b"no topic").decode(errors="replace")
     return unquote(re.sub(r"^([^/]+/[^/]+)/persistent/", r"persistent://\1/", name))[:200]
 
@@ -39,8 +29,8 @@ def read_ledger(path: str, data: bytes, modified: datetime | None = None) -> Led
     try:
         if not data.startswith(HEADER):
             raise DecodeError
-        fields = _fields(proto.parse_length_prefixed(Empty, io.BytesIO(data[len(HEADER) :])))
-        segments = (_fields(Empty.FromString(segment)) for segment in fields[_SEGMENT])
+        fields = fields_of(proto.parse_length_prefixed(Empty, io.BytesIO(data[len(HEADER) :])))
+        segments = (fields_of(Empty.FromString(segment)) for segment in fields[_SEGMENT])
         ensembles = [[bookie.decode() for bookie in segment[1]] for segment in segments]
         return Ledger(
             id=int(re.sub(r"\D", "", path)),

@@ -4,6 +4,7 @@ import asyncio
 
 from pulsar_operator.admin import bookie, broker, zookeeper
 from pulsar_operator.admin.brokers import Brokers
+from pulsar_operator.admin.canary import Canary
 from pulsar_operator.admin.topics import Topics
 from pulsar_operator.api.observation import Verdict
 
@@ -29,6 +30,7 @@ class Pulsar:
     can_publish = staticmethod(broker.can_publish)
     brokers = Brokers
     topics = Topics
+    canary = Canary
     bookie_sample = staticmethod(bookie.sample)
     disk_use = staticmethod(bookie.disk_use)
     set_read_only = staticmethod(bookie.set_read_only)

@@ -5,24 +5,14 @@ from collections.abc import Sequence
 from typing import TypeVar
 from urllib.parse import quote
 
-import msgspec
-
-from pulsar_operator.admin.broker import BrokerApi, BrokerError, topic_path
+from pulsar_operator.admin.broker import READ_SECONDS, BrokerApi, decode, topic_path
 from pulsar_operator.api.guard import Rate, is_topic
 from pulsar_operator.api.stats import TopicDetails
 
 T = TypeVar("T")
 
-READ_SECONDS = 8
 # Heartbeats belong to their broker, and Pulsar's own topics to whichever it chooses.
 CLIENTS_BUNDLE = re.compile(r"(?!pulsar/system/|pulsar/[^/]+:\d+/|sla-monitor/)[^/]+/[^/]+/0x\w+")
-
-
-def decode(answer: bytearray, shape: type[T]) -> T:
-    try:
-        return msgspec.json.decode(answer, type=shape)
-    except msgspec.DecodeError:
-        raise BrokerError("the answer could not be read") from None
 
 
 def topics_by_bundle(answer: bytearray, shape: type[T]) -> dict[str, dict[str, T]]:

@@ -158,6 +158,11 @@ class GuardReport:
 
     status: GuardStatus | None = None
     holds_work: bool = False
-    """Restarts and scale-in should wait."""
+    """Scale-in should wait."""
     holds_recovery: bool = False
     cluster_cap: int | None = None
+
+    @property
+    def holds_rolls(self) -> bool:
+        """Where no topic is to blame, an edit may be the cure."""
+        return self.holds_work and bool(self.status and self.status.state == "Capping")

@@ -59,7 +59,7 @@ class CapWriter:
         return ips[self._failures % len(ips) :] + ips[: self._failures % len(ips)]
 
     def _fail(self, target: str, error: BrokerError) -> None:
-        if target not in self.failing:
+        if target not in self.failing and error.status != HTTPStatus.NOT_FOUND:
             log.warning("the publish rate of %s is out of reach: %s", target, error)
         self.failing.add(target)
         self.placed.pop(target, None)

@@ -3,7 +3,6 @@
 import asyncio
 import math
 from collections.abc import Callable
-from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import partial
 
@@ -14,6 +13,7 @@ from pulsar_operator.api.observation import ZooKeeperServer
 from pulsar_operator.api.stats import BookieSample, Intake
 from pulsar_operator.controllers.background import Reading
 from pulsar_operator.controllers.guard_orders import Orders
+from pulsar_operator.controllers.probe import Probe
 from pulsar_operator.guard.vitals import Vitals
 from pulsar_operator.health import zookeeper
 from pulsar_operator.health.bookies import memory_pressure, trouble
@@ -47,34 +47,13 @@ class _Bookie:
         return bool(self.sample and self.sample.adds.in_progress and self.rate < BUSY_BYTES_PER_SECOND)
 
 
-class _Probe:
-    """Test messages through one broker."""
-
-    def __init__(self, clock: Callable[[], datetime], wake: Callable[[], None]) -> None:
-        self._clock, self.reading = clock, Reading[float](clock, wake, rest=0)
-        self._sent: datetime | None = None
-
-    async def send(self, api: Topics, ip: str) -> float:
-        sent = self._sent = self._clock()
-        # One that fails at once tells nothing, and one that times out has told it by then.
-        with suppress(BrokerError):
-            await api.check_health(ip)
-        self._sent = None
-        return (self._clock() - sent).total_seconds()
-
-    @property
-    def wait(self) -> float | None:
-        so_far = (self._clock() - self._sent).total_seconds() if self._sent else None
-        return max((each for each in (so_far, self.reading.latest) if each is not None), default=None)
-
-
 class Senses:
     def __init__(self, pulsar: Pulsar, clock: Callable[[], datetime], wake: Callable[[], None]) -> None:
         self._pulsar, self._clock, self._wake = pulsar, clock, wake
         self._bookies: dict[str, _Bookie] = {}
         self._sampling: set[asyncio.Task[None]] = set()
         self._flows: dict[str, Reading[Flows]] = {}
-        self._probes: dict[str, _Probe] = {}
+        self._probes: dict[str, Probe] = {}
         self._zookeeper = Reading[tuple[str | None, str | None]](clock, lambda: None)
         self._leader: tuple[datetime, str, ZooKeeperServer] | None = None
         self._usual_rate = 0.0
@@ -123,27 +102,31 @@ class Senses:
         for name in self._flows.keys() - read.keys():
             self._flows.pop(name).drop()
         for name in self._probes.keys() - probed.keys():
-            self._probes.pop(name).reading.drop()
+            self._probes.pop(name).stop()
 
-    def _ask_brokers(self, api: Topics, ips: dict[str, str], probes: bool) -> None:
+    def _ask_brokers(self, api: Topics, orders: Orders) -> None:
         async def read(ip: str, earlier: Reading[Flows]) -> Flows:
             try:
                 return flows_of(await api.topics(ip, Intake))
             except BrokerError:
                 return earlier.latest or {}
 
-        pause = EAGER if self.is_eager else RELAXED
+        ips, pause = orders.brokers, EAGER if self.is_eager else RELAXED
         for name, ip in ips.items():
             reading = self._flows.setdefault(name, Reading(self._clock, lambda: None))
             reading.ask(partial(read, ip, reading), pause)
         queues = {
             name: sum(flow.queued for flow in flows.values()) for name in ips if (flows := self._flows[name].latest)
         }
-        probed = {name: ips[name] for name in sorted(queues, key=lambda name: -queues[name])[: PROBED_BROKERS * probes]}
+        probed = {
+            name: ips[name]
+            for name in sorted(queues, key=lambda name: (not queues[name], name not in self._probes))[:PROBED_BROKERS]
+        }
         self._follow_brokers(ips, probed)
         for name, ip in probed.items():
-            probe = self._probes.setdefault(name, _Probe(self._clock, lambda: None))
-            probe.reading.ask(partial(probe.send, api, ip), pause)
+            if name not in self._probes:
+                self._probes[name] = Probe(self._pulsar.canary(api, orders.connection, ip), self._clock)
+            self._probes[name].ask(timedelta() if self.is_eager else EAGER)
 
     def _signs(self) -> tuple[list[str], list[str]]:
         """Those that threaten the cluster, and the others."""
@@ -169,7 +152,7 @@ class Senses:
             self._follow_brokers({}, {})
             self._zookeeper.drop()
             return Vitals(now)
-        self._ask_brokers(api, orders.brokers, probes=bool(is_engaged or grave or others))
+        self._ask_brokers(api, orders)
         if orders.leader:
             self._zookeeper.ask(partial(self._read_zookeeper, orders.leader), RELAXED)
         waits = (probe.wait for probe in self._probes.values())

@@ -8,9 +8,11 @@ from pulsar_operator.guard import throttle as throttles
 from pulsar_operator.guard.vitals import Vitals
 from pulsar_operator.health.flows import heavy_topics
 
-HARMFUL_SECONDS = 1.0
+HARMFUL_SECONDS = 0.5
 # At 30 s brokers give up on a bookie, and change ensembles.
 DANGEROUS_SECONDS = 10.0
+# With no topic to blame, it takes this much before background work is held back.
+SLOW_SECONDS = 1.0
 BLAMELESS_AFTER = timedelta(seconds=10)
 QUIET = timedelta(seconds=30)
 FUTILE_AFTER = timedelta(seconds=90)
@@ -21,7 +23,7 @@ LONGEST_HOLD = timedelta(minutes=15)
 @dataclass(frozen=True)
 class State:
     episode: Episode | None = None
-    harmed_since: datetime | None = None
+    slow_since: datetime | None = None
     tolerance: float = HARMFUL_SECONDS
     """The wait that is blamed on no topic. It is higher for a while after caps have not helped."""
     tolerant_until: datetime | None = None
@@ -59,14 +61,15 @@ def decide(state: State, vitals: Vitals) -> State:
     state, now, earlier, wait = _with_tolerance(state, vitals), vitals.now, state.episode, vitals.wait or 0
     heavy = heavy_topics(vitals.flows).union(earlier.throttle.culprits if earlier and earlier.throttle else ())
     is_harmful = _is_harmful(state, vitals, heavy)
-    state = replace(state, harmed_since=(state.harmed_since or now) if is_harmful else None)
+    is_slow = is_harmful and wait > SLOW_SECONDS
+    state = replace(state, slow_since=(state.slow_since or now) if is_slow else None)
     throttle = _throttle(state, vitals, heavy, is_harmful)
     if throttle and throttle.harmed_since and now - throttle.harmed_since >= FUTILE_AFTER:
         # The storage is this slow without them, so only a longer wait is their doing.
         tolerance = max(2 * wait, 2 * HARMFUL_SECONDS)
         state, throttle = replace(state, tolerance=tolerance, tolerant_until=now + EXCUSED_FOR), None
     if not earlier:
-        has_lasted = state.harmed_since and now - state.harmed_since >= BLAMELESS_AFTER
+        has_lasted = state.slow_since and now - state.slow_since >= BLAMELESS_AFTER
         episode = Episode(since=now, harmed=now, wait=wait, signs=vitals.signs, throttle=throttle)
         return replace(state, episode=episode if throttle or has_lasted else None)
     episode = earlier.but(throttle=throttle, harmed=now if is_harmful else earlier.harmed)

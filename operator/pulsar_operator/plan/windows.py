@@ -15,4 +15,4 @@ def wait_for_window(spec: ClusterSpec, now: datetime) -> str | None:
 
 
 def wait_for_chores(seen: Observation, spec: ClusterSpec) -> str | None:
-    return wait_for_window(spec, seen.now) or (OVERLOAD if seen.guard.holds_work else None)
+    return wait_for_window(spec, seen.now) or (OVERLOAD if seen.guard.holds_rolls else None)
