@@ -24,7 +24,7 @@ SPEC = SMALL | {
         "replicas": 1,
         "autoscale": {"min": 1, "max": 2, "backlogSeconds": 5, "mode": "Recommend"},
         "config": {"maxUnackedMessagesPerConsumer": 100, "s3ManagedLedgerOffloadRole": PASSWORD},
-        "jvmOptions": [f"-Dsome.password={PASSWORD}"],
+        "jvmOptions": [f"-Dsome.setting={PASSWORD}", "-XshowSettings:properties"],
     },
 }
 

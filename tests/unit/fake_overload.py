@@ -25,7 +25,7 @@ class FakeOverload:
         self.producers = {}
         self.capacity, self.disk_seconds = 100 * MB, 0.002
         self.queued = self.stored = 0
-        self.rates = {}
+        self.rates, self.global_rates = {}, {}
         self.refuses = lambda target: None
         """Gives the status with which a call fails."""
         self.not_compacting, self.recovery_holds = set(), 0
@@ -86,9 +86,9 @@ class FakeOverload:
         if status := self.refuses(target):
             raise BrokerError(f"the broker answered {status}", status)
 
-    async def publish_rate(self, ips, target):
+    async def publish_rate(self, ips, target, is_global=False):
         self._reach(target)
-        return self.rates.get(target)
+        return (self.global_rates if is_global else self.rates).get(target)
 
     async def set_publish_rate(self, ips, target, rate):
         self._reach(target)

@@ -92,19 +92,24 @@ def test_zookeepers_figures_are_read_from_either_metrics_provider(writes):
 
 
 def test_a_report_hides_what_could_be_a_secret_wherever_it_turns_up():
-    container = {"name": "broker", "env": [{"name": "PIN", "value": "from-env"}], "args": ["--key=from-args"]}
+    container = {
+        "name": "broker",
+        "env": [{"name": "PIN", "value": "from-env"}, {"name": "N", "value": "9876"}],
+        "args": ["--key=from-args"],
+    }
     tier = {
         "replicas": 3,
         "config": {"webhook": "from-config", "keyStorePassword": 123456, "numIOThreads": 8},
-        "jvmOptions": ["-Dpin=from-flag", "-XX:+UseZGC"],
+        "jvmOptions": ["-Dpin=from-flag", "-XX:+UseZGC", "-javaagent:from-agent"],
         "podTemplate": {"metadata": {"annotations": {"a": "from-note"}}, "spec": {"containers": [container]}},
     }
     redaction = Redaction({"version": "4.0.7", "brokers": tier})
     log = (
         "from-env from-args from-config from-flag from-note 123456 eyJhbGc.eyJzdWIi.c2ln https://me:from-url@host "
         'trustStorePassword=from-log, "secretKey": "from-json"\n'
+        '{\\"password\\":\\"from-nested\\"} pwd  = "two from-words" Authorization: Bearer from-header\n'
         "-----BEGIN EC PRIVATE KEY-----\nfrom-pem\n-----END EC PRIVATE KEY----- stays"
     )
     shown = json.dumps(redaction.spec) + redaction.text(log)
-    assert [word for word in ("from-", "123456", "eyJ") if word in shown] == []
+    assert [word for word in ("from-", "123456", "9876", "eyJ") if word in shown] == []
     assert all(kept in shown for kept in ('"numIOThreads": 8', "UseZGC", "4.0.7", "@host", "stays"))

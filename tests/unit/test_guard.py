@@ -1,13 +1,16 @@
 """The guard, with the real controller, against producers that share one queue."""
 
 import asyncio
+import json
 import random
 from datetime import timedelta
 
 import pytest
 
+from pulsar_operator.api import znodes
 from pulsar_operator.api.guard import Rate
 from pulsar_operator.guard.throttle import fair_share
+from pulsar_operator.kube.client import ApiError
 from tests.unit.fake_overload import MB
 from tests.unit.world import settled
 
@@ -76,11 +79,12 @@ async def test_a_flood_is_capped_within_seconds_and_keeps_most_of_its_throughput
 async def test_the_cap_narrows_to_the_topics_and_the_users_rates_come_back(scene):
     (first, second, *_) = topics = scene.load.flood()
     theirs = {NAMESPACE: Rate(messages=900), first: Rate(messages=7, size=500 * MB), second: Rate(size=MB)}
-    scene.load.rates = dict(theirs)
+    theirs[topics[4]] = Rate(messages=5, size=37 + 128 * MB)
+    scene.load.rates, scene.load.global_rates = dict(theirs), {topics[3]: Rate(messages=11)}
     await scene.run(40)
     assert scene.guard["scope"] == "Topic"
     assert (scene.load.rates[NAMESPACE], scene.load.rates[second]) == (theirs[NAMESPACE], theirs[second])
-    assert [scene.load.rates[topic].messages for topic in topics[:3]] == [7, -1, 900]
+    assert [scene.load.rates[topic].messages for topic in topics[:5]] == [7, -1, 900, 11, 5]
     assert len(scene.load.not_compacting) == 4
     scene.load.stop_flood()
     await scene.run(150)
@@ -214,6 +218,9 @@ async def test_auto_recovery_is_held_back_but_copies_do_not_wait_beyond_a_quarte
     assert "auto-recovery is held back" in scene.world.condition("Degraded")["message"]
     scene.world.controller.stop()
     scene.world.restart_operator()
+    voters, scene.world.pulsar.voters = scene.world.pulsar.voters, 0
+    await scene.run(5)
+    scene.world.pulsar.voters = voters
     await scene.run(7 * 60)
     assert scene.load.recovery_holds == 1
     await scene.run(90)
@@ -278,7 +285,35 @@ async def test_switching_it_off_or_pausing_lets_go_at_once(scene, edit):
     assert (scene.load.rates, scene.load.not_compacting, scene.guard) == ({}, set(), {"state": "Off"})
 
 
-async def test_a_refused_edit_leaves_the_guard_on(scene):
+async def test_a_limit_loosens_no_rate_of_the_users_and_shields_no_topic_from_the_guard(scene):
+    scene.world.pulsar.set(znodes.DYNAMIC_SETTINGS, json.dumps({KEY: str(70 * MB)}).encode())
+    limits = [{"bytesPerSecond": "500M"}, {"topic": f"{NAMESPACE}/large-0", "bytesPerSecond": "60M"}]
+    scene.world.declare({"guard": {"limits": limits}})
+    topics = scene.load.flood(60, size=MB)
+    await scene.run(40)
+    assert (scene.world.brokers.settings, scene.guard["scope"]) == ({KEY: str(70 * MB)}, "Namespace")
+    assert scene.load.cap(topics[0]) < 3 * MB
+
+
+async def test_without_its_config_map_it_caps_through_the_brokers_setting(scene, monkeypatch):
+    create, tries = scene.world.kube.create, []
+
+    async def within_quota(manifest):
+        if manifest["kind"] == "ConfigMap":
+            tries.append(manifest)
+            raise ApiError(403, "exceeded quota")
+        return await create(manifest)
+
+    monkeypatch.setattr(scene.world.kube, "create", within_quota)
+    scene.load.flood()
+    await scene.run(60)
+    assert (scene.guard["scope"], scene.load.rates, scene.waits[-1] < 0.5) == ("Cluster", {}, True)
+    assert len(tries) < 20
+
+
+@pytest.mark.parametrize("status", [None, 500], ids=["policies", "the brokers' setting"])
+async def test_a_refused_edit_leaves_the_guard_on(scene, status):
+    scene.load.refuses = lambda target: status
     scene.world.declare({"bookies": {"resources": {"limits": {"memory": "128Mi"}}}})
     scene.load.flood()
     await scene.run(30)

@@ -181,6 +181,18 @@ async def test_a_file_system_that_grows_only_when_mounted_again_costs_one_restar
     assert world.deleted("Pod") == ["orders-bookie-2"]
 
 
+@pytest.mark.parametrize(("frozen", "restarted"), [(set(), ["orders-bookie-2"]), ({"orders-zookeeper-0"}, [])])
+async def test_a_restart_that_frees_space_waits_for_zookeeper_but_not_for_copies(world, frozen, restarted):
+    world.pulsar.under_replicated, world.frozen = True, frozen
+    for bookie in world.record.bookies:
+        world.pulsar.register(bookie.id, read_only=True)
+    world.advance(1)
+    pending = {"type": "FileSystemResizePending", "lastTransitionTime": world.kube.now.isoformat()}
+    world.kube.edit(CLAIM, "ledgers-orders-bookie-2", {"status": {"conditions": [pending]}})
+    await world.run(1050, every=30)
+    assert world.deleted("Pod") == restarted
+
+
 async def test_full_disks_that_cannot_expand_get_enough_spares_at_once_outside_any_window(world):
     full = {bookie.id for bookie in world.record.bookies}
     spread_ledgers(world)

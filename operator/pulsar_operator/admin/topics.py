@@ -35,8 +35,9 @@ class Topics(BrokerApi):
         by_bundle = topics_by_bundle(await self.call("GET", ip, "admin/v2/broker-stats/topics", READ_SECONDS), shape)
         return {name: topic for topics in by_bundle.values() for name, topic in topics.items()}
 
-    async def publish_rate(self, ips: Sequence[str], target: str) -> Rate | None:
-        answer = await self.call_owner("GET", ips, _rate_path(target), READ_SECONDS)
+    async def publish_rate(self, ips: Sequence[str], target: str, is_global: bool = False) -> Rate | None:
+        """A topic's global policy holds in all clusters, beneath its local one."""
+        answer = await self.call_owner("GET", ips, _rate_path(target) + "?isGlobal=true" * is_global, READ_SECONDS)
         return Rate.model_validate(decode(answer, dict[str, int])) if answer else None
 
     async def set_publish_rate(self, ips: Sequence[str], target: str, rate: Rate | None) -> None:

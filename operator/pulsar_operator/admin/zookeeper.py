@@ -76,12 +76,12 @@ def _end(client: Any) -> None:
     client.close()
 
 
-async def _visit(ip: str, work: Callable[[Any], T], port: int = ZOOKEEPER_PORT) -> T:
+async def _visit(ip: str, work: Callable[[Any], T], port: int = ZOOKEEPER_PORT, seconds: float = TIMEOUT_SECONDS) -> T:
     def in_session() -> T:
         # With no retries, a server that stops answering fails the pending call instead of holding the thread.
         client = KazooClient(_address(ip, port), timeout=TIMEOUT_SECONDS, connection_retry={"max_tries": 0})
         try:
-            client.start(TIMEOUT_SECONDS)
+            client.start(seconds)
             return work(client)
         except (KazooException, KazooTimeoutError) as error:
             raise ZooKeeperError(f"ZooKeeper at {ip}: {error!r}") from None
@@ -141,7 +141,7 @@ def _leaves(client: Any, path: str, branch: str, leaf: str) -> Iterator[list[str
             yield from _leaves(client, f"{path}/{child}", branch, leaf)
 
 
-async def read_metadata(ip: str, port: int = ZOOKEEPER_PORT) -> Metadata:
+async def read_metadata(ip: str, port: int = ZOOKEEPER_PORT, seconds: float = TIMEOUT_SECONDS) -> Metadata:
     def read(client: Any) -> Metadata:
         clusters = _children(client, znodes.CLUSTERS)
         kept = [
@@ -169,16 +169,16 @@ async def read_metadata(ip: str, port: int = ZOOKEEPER_PORT) -> Metadata:
             nodes=nodes,
         )
 
-    return await _visit(ip, read, port)
+    return await _visit(ip, read, port, seconds)
 
 
-async def count_ledgers(ip: str, survey: Survey, port: int = ZOOKEEPER_PORT) -> None:
+async def count_ledgers(ip: str, survey: Survey, port: int = ZOOKEEPER_PORT, seconds: float = TIMEOUT_SECONDS) -> None:
     def scan(client: Any) -> None:
         client.sync(znodes.LEDGERS)
         for paths in _leaves(client, znodes.LEDGERS, r"\d+", r"L\d+"):
             survey.count(read_ledger(path, node.data, node.modified_at) for path, node in _nodes(client, paths).items())
 
-    await _visit(ip, scan, port)
+    await _visit(ip, scan, port, seconds)
 
 
 def _create(client: Any, nodes: dict[str, bytes]) -> None:

@@ -54,6 +54,10 @@ class _Examiner:
         except (ReachError, BrokerError, zookeeper.ZooKeeperError, ValueError) as error:
             self.exam.unread.append(f"{what}: {error}")
 
+    def _seconds_left(self) -> float:
+        """For work in a thread, which cannot be cancelled."""
+        return self._deadline - asyncio.get_running_loop().time()
+
     def _running(self, component: Component) -> list[Pod]:
         return [pod for pod in self._seen.pods(component) if pod.started and not pod.terminating]
 
@@ -78,12 +82,12 @@ class _Examiner:
     async def _ledgers(self, port: int) -> None:
         seen = self._seen
         async with self._reading("the ledgers"):
-            seen.metadata = await zookeeper.read_metadata(LOOPBACK, port)
+            seen.metadata = await zookeeper.read_metadata(LOOPBACK, port, self._seconds_left())
             down: frozenset[str] = frozenset()
             with suppress(Refusal):
                 down = down_bookies(seen, record) if (record := seen.stored_record()) else down
             census = Census(seen.now, seen.metadata.registered, down)
-            await zookeeper.count_ledgers(LOOPBACK, census, port)
+            await zookeeper.count_ledgers(LOOPBACK, census, port, self._seconds_left())
             seen.survey = self.exam.census = census
 
     async def _zookeeper(self, pod: Pod) -> None:

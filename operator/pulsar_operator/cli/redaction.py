@@ -9,13 +9,16 @@ from pulsar_operator.api.fields import Object
 HIDDEN = "<hidden>"
 SHORTEST_IN_TEXT = 4
 _HARMLESS = re.compile(r"true|false|-?[0-9.]*", re.IGNORECASE)
-_SECRET_NAME = r"password|passwd|secret|credential|token|key\b"
+_SECRET_NAME = r"pass(?:word|wd|\b)|pwd|secret|credential|token|key\b"
 _SECRETS_IN_TEXT = re.compile(
     r"eyJ[\w-]+\.[\w-]+\.[\w-]*|-----BEGIN [A-Z ]*PRIVATE KEY-----.*?-----END [A-Z ]*PRIVATE KEY-----"
     r"|(?<=://)[^/\s:@]+:[^/\s@]+(?=@)",
     re.DOTALL,
 )
-_ASSIGNMENT = re.compile(rf"""((?:{_SECRET_NAME})\w*["']?[ ]?[=:][ ]?["']?)[^\s,"']+""", re.IGNORECASE)
+_ASSIGNMENT = re.compile(
+    rf"""((?:{_SECRET_NAME})\w*\\?["']?[ \t]*[=:][ \t]*|\b(?:Bearer|Basic) )(?:\\?"[^"\n]*"|'[^'\n]*'|[^\s,]+)""",
+    re.IGNORECASE,
+)
 # Parts of a pod template that can hold a secret. Images, names and selectors cannot.
 _FREE_IN_POD = ("value", "args", "command", "annotations")
 
@@ -34,14 +37,17 @@ class Redaction:
 
     def _hide(self, name: str, value: Any) -> Any:
         if _HARMLESS.fullmatch(str(value)) and not re.search(_SECRET_NAME, name, re.IGNORECASE):
-            return value
+            # Where its name says little, a number is hidden, but not hunted through the logs.
+            return value if name.isalnum() and not name.isupper() else HIDDEN
         for text in _leaves(value):
             self._texts |= {text.strip(), text.partition("=")[2]}
         return HIDDEN
 
     def _flag(self, flag: str) -> str:
         name, equals, value = flag.partition("=")
-        return f"{name}={self._hide(name, value)}" if equals else flag
+        if flag.startswith("-XX:") and _HARMLESS.fullmatch(value):
+            return flag
+        return f"{name}={self._hide(name, value)}" if equals else str(self._hide("", flag))
 
     def _pod(self, value: Any) -> Any:
         if isinstance(value, dict):

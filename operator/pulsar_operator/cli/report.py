@@ -81,5 +81,5 @@ def write_report(kubectl: Kubectl, seen: Observation, findings: list[Finding], p
     files = {name: json.dumps(redaction.data(value), indent=1) for name, value in documents.items()}
     files |= {name: redaction.text(text) for name, text in asyncio.run(_logs(kubectl, seen)).items()}
     with zipfile.ZipFile(path, "x", zipfile.ZIP_DEFLATED) as archive:
-        for name, text in sorted((files | {"spec.json": json.dumps(redaction.spec, indent=1)}).items()):
+        for name, text in sorted((files | {"spec.json": json.dumps(redaction.data(redaction.spec), indent=1)}).items()):
             archive.writestr(name, text)

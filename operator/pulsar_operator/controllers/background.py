@@ -1,12 +1,13 @@
 """Work that is repeated in the background, one run at a time, so that nobody waits for it."""
 
 import asyncio
-import logging
 from collections.abc import Awaitable, Callable
 from datetime import datetime, timedelta
 from typing import Generic, TypeVar
 
-log = logging.getLogger(__name__)
+from pulsar_operator.controllers.cluster_log import ClusterLog
+
+log = ClusterLog(__name__)
 T = TypeVar("T")
 
 # A reading takes up at most a fifth of the time, however much there is to read.

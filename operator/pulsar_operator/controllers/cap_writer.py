@@ -1,7 +1,6 @@
 """Puts caps into Pulsar's publish rates, and the user's own rates back."""
 
 import asyncio
-import logging
 from collections.abc import Callable, Iterable
 from datetime import datetime, timedelta
 from http import HTTPStatus
@@ -9,12 +8,15 @@ from http import HTTPStatus
 from pulsar_operator.admin.broker import BrokerError
 from pulsar_operator.admin.topics import Topics
 from pulsar_operator.api.guard import Held, Rate, is_topic, namespace_of
+from pulsar_operator.controllers.cluster_log import ClusterLog
 from pulsar_operator.controllers.guard_orders import Orders
 from pulsar_operator.controllers.guard_record import GuardRecord
 from pulsar_operator.guard import caps
+from pulsar_operator.kube.client import ApiError
 
-log = logging.getLogger(__name__)
+log = ClusterLog(__name__)
 
+_GLOBAL = "global "
 PARALLEL_CALLS = 8
 # Each write lets every capped producer send one message for free.
 WORTH_A_WRITE = 0.1
@@ -24,9 +26,8 @@ SURE_AFTER = timedelta(seconds=60)
 
 
 def _theirs(held: Held, target: str, found: Rate | None) -> Rate | None:
-    if not caps.is_ours(found):
+    if not (recorded := held.theirs.get(target)) or not caps.is_ours(found):
         return found
-    recorded = held.theirs.get(target)
     return recorded if isinstance(recorded, Rate) else None
 
 
@@ -58,12 +59,12 @@ class CapWriter:
         ips = sorted(orders.brokers.values())
         return ips[self._failures % len(ips) :] + ips[: self._failures % len(ips)]
 
-    def _fail(self, target: str, error: BrokerError) -> None:
+    def _fail(self, target: str, error: BrokerError | ApiError) -> None:
         if target not in self.failing and error.status != HTTPStatus.NOT_FOUND:
             log.warning("the publish rate of %s is out of reach: %s", target, error)
         self.failing.add(target)
         self.placed.pop(target, None)
-        is_refused = HTTPStatus.BAD_REQUEST <= error.status < HTTPStatus.INTERNAL_SERVER_ERROR
+        is_refused = error.status in (HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND, HTTPStatus.METHOD_NOT_ALLOWED)
         self._next_look[target] = self._clock() + (VERIFY_AFTER if is_refused else RETRY_AFTER)
 
     async def _look(
@@ -74,6 +75,8 @@ class CapWriter:
         async def look(target: str) -> None:
             try:
                 async with turns:
+                    if is_topic(target) and target in wanted:
+                        found[_GLOBAL + target] = await api.publish_rate(ips, target, is_global=True)
                     found[target] = await api.publish_rate(ips, target)
             except BrokerError as error:
                 if error.status == HTTPStatus.NOT_FOUND and target not in wanted:
@@ -86,8 +89,8 @@ class CapWriter:
 
     def _inherited(self, target: str, found: dict[str, Rate | None], orders: Orders) -> Rate:
         namespace = namespace_of(target)
-        rate = _theirs(self._record.held, namespace, found[namespace]) if is_topic(target) else None
-        return rate if rate and caps.is_set(rate) else orders.inherited
+        beneath = (found.get(_GLOBAL + target), _theirs(self._record.held, namespace, found[namespace]))
+        return next(filter(caps.is_set, beneath if is_topic(target) else ()), orders.inherited) or Rate()
 
     async def write(self, api: Topics, orders: Orders, wanted: dict[str, int], targets: list[str]) -> None:
         ips, turns = self._ips(orders), asyncio.Semaphore(PARALLEL_CALLS)
@@ -109,7 +112,12 @@ class CapWriter:
             recorded = held.theirs | {target: rate or "unset" for target, rate in theirs.items()}
             return held.but(theirs={target: rate for target, rate in recorded.items() if target not in done})
 
-        await self._record.change(with_theirs)
+        try:
+            await self._record.change(with_theirs)
+        except ApiError as error:
+            for target in known:
+                self._fail(target, error)
+            return
         self._written = {target: time for target, time in self._written.items() if target in self._record.held.theirs}
 
         async def put(target: str) -> None:

@@ -1,14 +1,14 @@
 """Checks that take too long for a pass. They run in the background, and ask for another pass when they are done."""
 
 import asyncio
-import logging
 import time
 from collections.abc import Awaitable, Callable, Hashable
 from dataclasses import dataclass
 
 from pulsar_operator.api.observation import Verdict
+from pulsar_operator.controllers.cluster_log import ClusterLog
 
-log = logging.getLogger(__name__)
+log = ClusterLog(__name__)
 
 
 @dataclass

@@ -19,6 +19,7 @@ from pulsar_operator.api.observation import Observation
 from pulsar_operator.api.status import ClusterStatus
 from pulsar_operator.controllers.act import act, announce
 from pulsar_operator.controllers.checks import Checks
+from pulsar_operator.controllers.cluster_log import CLUSTER
 from pulsar_operator.controllers.guard import GuardWatch
 from pulsar_operator.controllers.metrics import CLUSTER_METRICS
 from pulsar_operator.controllers.observe import observe
@@ -135,6 +136,7 @@ class ClusterController:
         if not resource or "deletionTimestamp" in resource["metadata"]:
             self._forget(key)
             return None
+        CLUSTER.set("/".join(key))
         memory = self._memory(key)
         seen, plan = await self._plan(memory, resource)
 

@@ -1,7 +1,6 @@
 """One cluster's guard. It has a loop of its own, because an overload cannot wait for a pass."""
 
 import asyncio
-import logging
 from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
 from datetime import datetime, timedelta
@@ -15,6 +14,7 @@ from pulsar_operator.api.guard import Episode, GuardReport, GuardStatus, Held, i
 from pulsar_operator.api.observation import Observation
 from pulsar_operator.controllers.background import Reading
 from pulsar_operator.controllers.cap_writer import CapWriter
+from pulsar_operator.controllers.cluster_log import ClusterLog
 from pulsar_operator.controllers.guard_orders import Orders, orders_for
 from pulsar_operator.controllers.guard_record import GuardRecord
 from pulsar_operator.controllers.senses import Senses
@@ -23,7 +23,7 @@ from pulsar_operator.guard.decision import LONGEST_HOLD, State, decide
 from pulsar_operator.guard.explanation import NAMED, status_of
 from pulsar_operator.kube.client import Kube
 
-log = logging.getLogger(__name__)
+log = ClusterLog(__name__)
 
 EAGER_SECONDS, CALM_SECONDS = 0.5, 2
 CALM_STEPS_PER_SECOND = 25
@@ -90,7 +90,7 @@ class _Guard:
         return bool((until and now < until) or (self._state.episode and since and now - since < LONGEST_HOLD))
 
     def report(self, orders: Orders) -> GuardReport:
-        (targets, cap), episode = self._targets(), self._state.episode
+        (targets, _), episode = self._targets(), self._state.episode
         status = (
             status_of(episode, targets) if episode else GuardStatus(state="Watching" if orders.is_enabled else "Off")
         )
@@ -99,7 +99,7 @@ class _Guard:
             status.but(pending_limits=pending or None),
             self._state.holds_work(self._clock()),
             self._holds_recovery(orders),
-            status.bytes_per_second if cap and "" in targets else None,
+            min(filter(None, (self._limits(orders).get(""), "" in targets and status.bytes_per_second)), default=None),
         )
 
     def _release_recovery(self) -> None:
@@ -109,8 +109,10 @@ class _Guard:
         self._hold = None
 
     def _hold_recovery(self, orders: Orders) -> None:
-        if not orders.lacks_copies or self._state.episode:
-            self._short_since = (self._short_since or self._clock()) if orders.lacks_copies else None
+        if orders.lacks_copies is False:
+            self._short_since = None
+        elif orders.lacks_copies and self._state.episode:
+            self._short_since = self._short_since or self._clock()
         # The servers may have new addresses by now.
         if self._jobs["recovery"].failure or not self._holds_recovery(orders):
             self._release_recovery()
@@ -155,7 +157,7 @@ class _Guard:
         self._hold_recovery(orders)
         wanted = lowest_caps(self._limits(orders), *self._targets())
         wanted.pop("", None)
-        due = self._writer.due(wanted) if orders.brokers else []
+        due = self._writer.due(wanted) if orders.brokers and orders.inherited else []
         for job, targets in (
             ("namespaces", [each for each in due if not is_topic(each)]),
             ("topics", [*filter(is_topic, due)]),
@@ -163,7 +165,8 @@ class _Guard:
             if targets:
                 self._jobs[job].ask(partial(self._writer.write, api, orders, wanted, targets), AT_ONCE)
         if self._with_state(orders, self._record.held) != self._record.held:
-            self._jobs["record"].ask(partial(self._record.change, partial(self._with_state, orders)), AT_ONCE)
+            pause = NOW_AND_THEN if self._jobs["record"].failure else AT_ONCE
+            self._jobs["record"].ask(partial(self._record.change, partial(self._with_state, orders)), pause)
         if self._state.holds_work(self._clock()) or self._record.held.compaction:
             self._jobs["compaction"].ask(partial(self._hold_compaction, orders), NOW_AND_THEN)
 
@@ -199,6 +202,7 @@ class GuardWatch:
         if not (orders := self._orders) or not (guard := self._guard):
             return None
         if not self._api or self._api[0] != orders.connection:
+            guard.senses.stop()
             await self._session.aclose()
             api = self._pulsar.topics(orders.connection)
             self._api = orders.connection, await self._session.enter_async_context(api)

@@ -28,9 +28,9 @@ class Orders:
     zookeepers: tuple[str, ...]
     leader: str | None
     copies: int
-    inherited: Rate
-    """The user's publish rate for topics that have no policy."""
-    lacks_copies: bool
+    inherited: Rate | None
+    """The user's publish rate for topics that have no policy. It and `lacks_copies` are None until they are known."""
+    lacks_copies: bool | None
     recovery_paused_until: datetime | None
 
 
@@ -41,11 +41,8 @@ def orders_for(seen: Observation, earlier: Orders | None) -> Orders | None:
     )
     if "webServiceUrl" not in connection or not seen.status.quorum:
         return None
-    inherited, lacks_copies, until = (
-        earlier.inherited if earlier else Rate(),
-        bool(earlier and earlier.lacks_copies),
-        None,
-    )
+    inherited, lacks_copies = (earlier.inherited, earlier.lacks_copies) if earlier else (None, None)
+    until = None
     with suppress(Refusal):
         until = paused_until(seen)
     # An overload can keep ZooKeeper from answering.
@@ -66,7 +63,7 @@ def orders_for(seen: Observation, earlier: Orders | None) -> Orders | None:
         zookeepers=tuple(ips(Component.ZOOKEEPER, ready=False).values()),
         leader=leader_ip(seen) or (earlier.leader if earlier else None),
         copies=seen.status.quorum.write,
-        inherited=inherited,
+        inherited=inherited or (Rate() if seen.metadata else None),
         lacks_copies=lacks_copies,
         recovery_paused_until=until,
     )

@@ -1,14 +1,15 @@
 """How long test messages through one broker have taken of late."""
 
-import logging
 from collections.abc import Callable
 from datetime import datetime, timedelta
 
 from pulsar_operator.admin.broker import BrokerError
 from pulsar_operator.admin.canary import Canary
 from pulsar_operator.controllers.background import Reading
+from pulsar_operator.controllers.cluster_log import ClusterLog
+from pulsar_operator.guard.decision import HARMFUL_SECONDS
 
-log = logging.getLogger(__name__)
+log = ClusterLog(__name__)
 
 REMEMBERED = timedelta(seconds=3)
 RETRY_AFTER = timedelta(seconds=2)
@@ -35,10 +36,10 @@ class Probe:
             if not self._has_failed:
                 log.warning("%s", error)
             self._has_failed = True
-        # One that has timed out has told as much as one that was answered.
-        now = self._clock()
-        self._waits = [*(each for each in self._waits if now - each[0] < REMEMBERED), (now, self._so_far()[0])]
-        self._under_way = None
+        now, (wait,), self._under_way = self._clock(), self._so_far(), None
+        self._waits = [each for each in self._waits if now - each[0] < REMEMBERED]
+        # One that has timed out tells as much as one that was answered. One that failed at once tells nothing.
+        self._waits += [(now, wait)] if not self._has_failed or wait > HARMFUL_SECONDS else []
 
     def ask(self, pause: timedelta) -> None:
         self._job.ask(self._step, max(pause, RETRY_AFTER) if self._has_failed else pause)

@@ -1,7 +1,6 @@
 """One cluster's background work on brokers. Reading their load and moving bundles take turns, so no reading is torn."""
 
 import asyncio
-import logging
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
@@ -15,13 +14,14 @@ from pulsar_operator.admin.pulsar import Pulsar
 from pulsar_operator.api.actions import Move, Split
 from pulsar_operator.api.load import BrokerLoad, Load
 from pulsar_operator.api.stats import BrokerSample
+from pulsar_operator.controllers.cluster_log import ClusterLog
 from pulsar_operator.controllers.watchlist import Access, Watchlist
 from pulsar_operator.health.bookies import BookieCheck
 from pulsar_operator.scaling.diagnosis import probe_result
 from pulsar_operator.scaling.reading import Probes, Reader, topics_to_probe
 from pulsar_operator.scaling.strain import needs_a_closer_look
 
-log = logging.getLogger(__name__)
+log = ClusterLog(__name__)
 STEPS = Counter("pulsar_operator_bundle_steps", "Bundles that were moved or split", ["step", "outcome"])
 
 PARALLEL_MOVES = 4

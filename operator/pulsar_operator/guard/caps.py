@@ -49,11 +49,11 @@ def _own(cap: int, target: str) -> int:
 
 
 def lowest_caps(limits: Mapping[str, int], targets: set[str], cap: int) -> dict[str, int]:
-    """A narrower cap is never above a wider limit, which it would replace."""
+    """A narrower cap is never above a wider one, which it would replace."""
     caps = {}
     for target in targets.union(limits):
         wider = (target, namespace_of(target) if is_topic(target) else target, "")
         caps[target] = min(
-            [limits[each] for each in wider if each in limits] + [_own(cap, target)] * (target in targets)
+            [limits[each] for each in wider if each in limits] + [_own(cap, target)] * (not targets.isdisjoint(wider))
         )
     return caps

@@ -38,6 +38,7 @@ from pulsar_operator.plan.membership import change_members
 from pulsar_operator.plan.rolls import Rolls, plan_rolls
 from pulsar_operator.plan.startups import restart_hung
 from pulsar_operator.render.blueprint import Blueprint
+from pulsar_operator.render.dynamic_settings import dynamic_settings
 from pulsar_operator.render.identity import record_config_map
 from pulsar_operator.render.monitors import pod_monitors
 from pulsar_operator.render.network import network_policies, services
@@ -135,7 +136,7 @@ def _converge(seen: Observation, spec: ClusterSpec) -> Plan:
 
     settings = holds.wanted_settings(cluster, rolls.brokers.moves_bundles)
     if trusted := identity.trusted_metadata(seen, record):
-        record = cluster.record.but(declared=holds.declared_settings(spec) or None)
+        record = cluster.record.but(declared=dynamic_settings(spec.brokers.config) or None)
         settings |= holds.guard_settings(seen, record, trusted)
         cluster = replace(cluster, record=holds.with_overrides(record, trusted, settings))
     plan = Plan(cluster.record, cluster, decision=decision, needs_survey=members.needs_survey)
@@ -172,11 +173,12 @@ def _release(seen: Observation, record: Record | None) -> Iterator[Action]:
     """While the operator does not steer, Pulsar's own load manager must be free to."""
     if record and (trusted := identity.trusted_metadata(seen, record)):
         with suppress(Refusal):
-            yield from holds.release(seen, record, trusted)
+            caps = holds.guard_settings(seen, record, trusted)
+            if record.overridden or caps:
+                yield from _store(seen, holds.with_overrides(record, trusted, caps))
+            yield from holds.release(seen, record, trusted, caps)
             yield from prune_copier(seen)
             yield from emptying.recall(seen, record, None)
-            if record.overridden:
-                yield from _store(seen, holds.with_overrides(record, trusted, {}))
 
 
 def _decide(seen: Observation) -> Plan:

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 from pulsar_operator.api import znodes
 from pulsar_operator.api.actions import Action
-from pulsar_operator.api.cluster import ClusterSpec
 from pulsar_operator.api.guard import Rate
 from pulsar_operator.api.names import OPERATOR, dashed
 from pulsar_operator.api.observation import Metadata, Observation
@@ -15,7 +14,6 @@ from pulsar_operator.plan.broker_pods import serving_brokers
 from pulsar_operator.plan.metadata import stored_document, write_document
 from pulsar_operator.render.blueprint import Blueprint
 from pulsar_operator.render.broker_conf import BUNDLES_KEY
-from pulsar_operator.render.dynamic_settings import dynamic_settings
 
 CORDON = f"{OPERATOR}-cordon"
 TOPIC_BYTES, TOPIC_MESSAGES = "maxPublishRatePerTopicInBytes", "maxPublishRatePerTopicInMessages"
@@ -24,13 +22,6 @@ _SHEDDING = ("loadBalancerSheddingEnabled", "loadBalancerAutoUnloadSplitBundlesE
 
 def _limit(text: object) -> int:
     return int(str(text)) if re.fullmatch("[0-9]{1,19}", str(text)) else 0
-
-
-def declared_settings(spec: ClusterSpec) -> dict[str, str]:
-    settings = dynamic_settings(spec.brokers.config)
-    if limit := spec.guard.caps.get(""):
-        settings[TOPIC_BYTES] = str(min(limit, _limit(settings.get(TOPIC_BYTES)) or limit))
-    return settings
 
 
 def brokers_publish_rate(record: Record, metadata: Metadata) -> Rate:
@@ -106,10 +97,10 @@ def write_cordon(seen: Observation, record: Record, metadata: Metadata, pods: li
     yield from write_document(metadata, path, policies)
 
 
-def release(seen: Observation, record: Record, metadata: Metadata) -> Iterator[Action]:
-    """Ends the holds. Declared settings stay, and so does whatever was changed by hand."""
+def release(seen: Observation, record: Record, metadata: Metadata, kept: dict[str, str]) -> Iterator[Action]:
+    """Ends the holds, but for `kept`. Declared settings stay, and so does whatever was changed by hand."""
     stored = stored_document(metadata, znodes.DYNAMIC_SETTINGS)
     beneath = (record.overridden or {}) | (record.declared or {})
     ours = {key: value for key, value in beneath.items() if _is_ours(record, key, str(stored.get(key, "")))}
-    yield from _write(metadata, ours)
+    yield from _write(metadata, ours | kept)
     yield from write_cordon(seen, record, metadata, [])

@@ -60,15 +60,15 @@ def _last_copies(bookie_id: str, holding: Holding) -> Refusal:
 
 
 def heal(seen: Observation, record: Record, metadata: Metadata, given_up: list[Departure]) -> Change:
-    lost = [*(bookie.id for bookie in record.former_bookies), *(each.id for each in given_up)]
-    if not lost:
+    pods = {bookie.id: bookie.pod for bookie in record.former_bookies} | {each.id: each.pod.name for each in given_up}
+    if not (lost := list(pods)):
         return Change(record)
     holdings = {bookie: holding for bookie in lost if (holding := _holding(seen, metadata, bookie))}
     is_current = bool(seen.survey and seen.survey.down == down_bookies(seen, record))
     change = _retire(seen, record, metadata)
     safe = {bookie for bookie, holding in holdings.items() if is_current and not holding.at_risk.count}
     # A pod's claims can still hold what its earlier identities stored.
-    unsafe_pods = {bookie.rpartition("-")[0] for bookie in lost if bookie not in safe}
+    unsafe_pods = {pods[bookie] for bookie in lost if bookie not in safe}
     if departure := next((each for each in given_up if each.pod.name not in unsafe_pods), None):
         change = discards.begin(seen, record, departure)
     elif given_up:

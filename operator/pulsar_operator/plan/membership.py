@@ -13,15 +13,15 @@ from pulsar_operator.plan.voters import change_voters
 def _joined(first: Change, second: Change) -> Change:
     return Change(
         second.record,
-        first.actions + second.actions,
-        "; ".join(filter(None, (first.progress, second.progress))) or None,
-        first.deferred or second.deferred,
-        first.refusals + second.refusals,
-        first.is_busy or second.is_busy,
-        first.stopping or second.stopping,
-        first.emptying or second.emptying,
-        second.spares,
-        first.needs_survey or second.needs_survey,
+        actions=first.actions + second.actions,
+        progress="; ".join(filter(None, (first.progress, second.progress))) or None,
+        deferred=first.deferred or second.deferred,
+        refusals=first.refusals + second.refusals,
+        is_busy=first.is_busy or second.is_busy,
+        stopping=first.stopping or second.stopping,
+        emptying=first.emptying or second.emptying,
+        spares=second.spares,
+        needs_survey=first.needs_survey or second.needs_survey,
     )
 
 

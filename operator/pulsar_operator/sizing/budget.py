@@ -18,11 +18,12 @@ ARENA = 8
 SEARCH_STEP = 64
 SEARCH_LIMIT = 256 << 10
 
+# Not validated, which would import the parser of quantities.
 DEFAULTS = {
-    Component.ZOOKEEPER: Amounts(cpu="250m", memory="512Mi"),
-    Component.BOOKIE: Amounts(cpu="250m", memory="2Gi"),
-    Component.AUTO_RECOVERY: Amounts(cpu="50m", memory="512Mi"),
-    Component.BROKER: Amounts(cpu="250m", memory="2Gi"),
+    Component.ZOOKEEPER: Amounts.model_construct(cpu="250m", memory="512Mi"),
+    Component.BOOKIE: Amounts.model_construct(cpu="250m", memory="2Gi"),
+    Component.AUTO_RECOVERY: Amounts.model_construct(cpu="50m", memory="512Mi"),
+    Component.BROKER: Amounts.model_construct(cpu="250m", memory="2Gi"),
 }
 
 
