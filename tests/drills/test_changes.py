@@ -77,6 +77,7 @@ def test_a_roll_waits_for_its_window_while_scaling_goes_on(cluster):
     born = [datetime.fromisoformat(pod["metadata"]["creationTimestamp"]) for pod in cluster.pods("zookeeper").values()]
     assert opens <= min(born) < opens + timedelta(seconds=45)
     cluster.change({"maintenanceWindows": None, "brokers": {"replicas": 2}})
+    cluster.await_settled()
 
 
 @pytest.mark.parametrize(

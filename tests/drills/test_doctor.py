@@ -10,6 +10,7 @@ import yaml
 
 from lab.kubectl import OPERATOR_NAMESPACE, install_operator, kubectl, uninstall_operator, until
 from lab.prometheus import RULES, Prometheus, define_kinds, remove_kinds
+from pulsar_operator.api.fields import mebibytes
 from tests.drills.load import fill, running
 from tests.e2e.cluster import PATIENCE, SMALL
 from tools.dashboard import dashboard
@@ -168,11 +169,11 @@ def test_it_answers_while_zookeeper_is_frozen(alone):
         alone.exec("shop-zookeeper-0", "pkill", "-CONT", "java")
 
 
-@pytest.mark.parametrize(
-    ("flag", "kind"), [("-XX:MaxDirectMemorySize=4m", "direct memory"), ("-Xmx12m", "heap")], ids=["direct", "heap"]
-)
-def test_it_tells_which_memory_a_pod_ran_out_of(alone, flag, kind):
+@pytest.mark.parametrize("kind", ["direct memory", "heap"])
+def test_it_tells_which_memory_a_pod_ran_out_of(alone, kind):
     """The spec refuses such flags, so they are put into the StatefulSet behind the operator's back."""
+    caches = sum(mebibytes(alone.status["bookies"]["sizes"][name]) for name in ("writeCache", "readCache"))
+    flag = "-Xmx12m" if kind == "heap" else f"-XX:MaxDirectMemorySize={caches + 1}m"
     alone.kubectl("set", "env", "statefulset/shop-bookie", f"PULSAR_MEM={flag}")
     alone.kubectl("delete", "pod", "shop-bookie-1", "--grace-period=1")
     until(
