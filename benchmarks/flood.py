@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -15,14 +14,14 @@ from benchmarks.rolls import OPEN, client_pod, settle_with
 from benchmarks.sides import NAMESPACE, PATIENCE, chart_option, install_with_chart
 from lab.client import ClientPod
 from lab.flood import Flood, stall
-from lab.kubectl import CommandError, get, install_operator, kubectl, until
+from lab.kubectl import get, install_operator, kubectl, until
 from pulsar_operator.api.cluster import ClusterSpec, Quorum
 from pulsar_operator.sizing.bookie import Storage
 from pulsar_operator.sizing.budget import Sizes
 from pulsar_operator.sizing.cluster import size_cluster
 
 MB = 10**6
-SECONDS, OUTAGE_SECONDS, STALL_SECONDS, FAULT_AT = 60, 110, 20, 20
+SECONDS, OUTAGE_SECONDS, STALL_SECONDS, FAULT_AT = 45, 95, 20, 15
 MAX_MESSAGE_SIZE = "10Mi"
 WIDE = {"ensemble": 3, "write": 3, "ack": 2}
 # Ledger ids are never reused, so the highest one counts all that were ever made.
@@ -58,7 +57,7 @@ def _stalled_journals() -> list[Event]:
 def _outage() -> list[Event]:
     claims = [_claim("data", f"pulsar-zookeeper-{n}") for n in range(3)]
     kill = partial(kubectl, NAMESPACE, "delete", "pod", "pulsar-bookie-2", "--force", "--grace-period=0")
-    return [(FAULT_AT, kill), *((0, partial(stall, NAMESPACE, claim, OUTAGE_SECONDS - 20, 0.25)) for claim in claims)]
+    return [(FAULT_AT, kill), *((0, partial(stall, NAMESPACE, claim, OUTAGE_SECONDS - 10, 0.25)) for claim in claims)]
 
 
 @dataclass
@@ -67,6 +66,7 @@ class Side:
     client: ClientPod
     connection: dict[str, str]
     await_calm: Callable[[], object]
+    reads_back: bool
 
     def measure(
         self, case: str, size: int, events: list[Event], seconds: int = SECONDS, since: int = 10, **options: Any
@@ -80,11 +80,8 @@ class Side:
             f"floods {outcome.flood_bytes(0, seconds) / seconds / MB:.0f} MB/s  "
             f"ledgers {_last_ledger() - ledgers}  restarts {_restarts() - restarts}"
         )
-        lost: int | str = "not known"
-        with suppress(CommandError):
-            lost = flood.lost(outcome)
-            flood.delete()
-        click.echo(f"{line}  lost {lost}")
+        click.echo(f"{line}  lost {flood.lost(outcome)}" if self.reads_back else line)
+        flood.delete()
         self.await_calm()
 
     def measure_floods(self) -> None:
@@ -103,7 +100,7 @@ def measure_operator() -> None:
 
     with client_pod() as client:
         spec: dict[str, Any] = {"security": OPEN, "maxMessageSize": MAX_MESSAGE_SIZE}
-        side = Side("operator", client, settle_with(**spec), lambda: until(is_calm, "the guard to let go"))
+        side = Side("operator", client, settle_with(**spec), lambda: until(is_calm, "the guard to let go"), True)
         side.measure_floods()
         settle_with(**spec, quorum=WIDE)
         side.measure_outage()
@@ -125,7 +122,7 @@ def measure_chart(chart: Path) -> None:
     }
     with client_pod() as client:
         await_pods = partial(until, last_pod_ready, "every pod to be Ready", PATIENCE, 3)
-        side = Side("chart", client, install_with_chart(chart, **tiers), await_pods)
+        side = Side("chart", client, install_with_chart(chart, **tiers), await_pods, False)
         await_pods()
         side.measure_floods()
         quorum = dict(

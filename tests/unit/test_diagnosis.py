@@ -1,3 +1,4 @@
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import pytest
@@ -13,9 +14,10 @@ from pulsar_operator.api.stats import (
     Topic,
 )
 from pulsar_operator.health.bookies import trouble
+from pulsar_operator.scaling.capacity import Capacity
 from pulsar_operator.scaling.diagnosis import REFRESHES_KEPT, diagnose, probe_result
 from pulsar_operator.scaling.reading import Reader
-from pulsar_operator.scaling.strain import needs_a_closer_look
+from pulsar_operator.scaling.strain import find_strain, needs_a_closer_look
 
 NOW = datetime(2026, 1, 5, tzinfo=UTC)
 NAMES = ("persistent://public/default/orders", "billing")
@@ -190,3 +192,13 @@ def bookie(done, milliseconds, in_progress=0, pushes_back=False):
 )
 def test_a_bookie_is_judged_on_the_time_between_two_samples(before, later, found):
     assert trouble(before, later) == found
+
+
+@pytest.mark.parametrize(("rates", "is_limited"), [((95, 90, 20), True), ((20, 25, 20), False)])
+def test_bursts_at_the_dispatch_limit_prove_it_to_be_the_ceiling_only_if_the_broker_gets_near_it(rates, is_limited):
+    load, probes = None, {NAMES: Probe(NOW, 0, None, 5, at_broker_limit=True)}
+    for n, rate in enumerate(rates):
+        topics = {NAMES[0]: topic(FREE, rate_in=100, msg_rate_out=rate, msg_backlog=6000 + n)}
+        load = Reader(NOW, 30, 5, probes).read({"broker": BrokerSample(frozenset([BUNDLE]), {BUNDLE: topics}, n)}, load)
+    strain = find_strain(replace(load, slow_bookies={}), Capacity(messages_out=100), 30, None)
+    assert (strain.short, strain.at_dispatch_limit) == (["broker"], is_limited)

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Generic, TypeVar
 
@@ -12,6 +13,7 @@ T = TypeVar("T")
 
 # A reading takes up at most a fifth of the time, however much there is to read.
 REST = 4
+RETRY_SECONDS = 5
 
 
 class Reading(Generic[T]):
@@ -41,3 +43,24 @@ class Reading(Generic[T]):
         if self._task:
             self._task.cancel()
         self.latest = self.failure = self._task = self._ended = None
+
+
+def job(clock: Callable[[], datetime]) -> Reading[None]:
+    """For work that has no result, and needs no rest."""
+    return Reading(clock, lambda: None, rest=0)
+
+
+async def repeat(
+    step: Callable[[], Awaitable[float | None]], due: asyncio.Event, after_failure: Callable[[], None] = lambda: None
+) -> None:
+    """`step` returns the seconds until the next one, or None to wait until `due` is set."""
+    while True:
+        due.clear()
+        try:
+            pause = await step()
+        except Exception:
+            log.exception("work in the background failed")
+            after_failure()
+            pause = RETRY_SECONDS
+        with suppress(TimeoutError):
+            await asyncio.wait_for(due.wait(), pause)

@@ -2,28 +2,24 @@
 
 import asyncio
 from collections.abc import Callable
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack
 from datetime import datetime, timedelta
 from functools import partial
 
-from pulsar_operator.admin.bookie import BookieError
 from pulsar_operator.admin.pulsar import Pulsar
 from pulsar_operator.admin.topics import Topics
-from pulsar_operator.admin.zookeeper import RecoveryHold
 from pulsar_operator.api.guard import Episode, GuardReport, GuardStatus, Held, is_topic
 from pulsar_operator.api.observation import Observation
-from pulsar_operator.controllers.background import Reading
+from pulsar_operator.controllers.background import job, repeat
 from pulsar_operator.controllers.cap_writer import CapWriter
-from pulsar_operator.controllers.cluster_log import ClusterLog
 from pulsar_operator.controllers.guard_orders import Orders, orders_for
 from pulsar_operator.controllers.guard_record import GuardRecord
 from pulsar_operator.controllers.senses import Senses
+from pulsar_operator.controllers.storage_holds import StorageHolds
 from pulsar_operator.guard.caps import guard_targets, lowest_caps
 from pulsar_operator.guard.decision import LONGEST_HOLD, State, decide
 from pulsar_operator.guard.explanation import NAMED, status_of
 from pulsar_operator.kube.client import Kube
-
-log = ClusterLog(__name__)
 
 EAGER_SECONDS, CALM_SECONDS = 0.5, 2
 CALM_STEPS_PER_SECOND = 25
@@ -62,18 +58,15 @@ class _Guard:
         self._state = State(_resumed(self._record.held.episode, clock()))
         self.senses, self._writer = Senses(pulsar, clock, nudge), CapWriter(self._record, clock)
         # Sick bookies can hold up a topic's policy for long, and must hold up nothing else.
-        self._jobs = {
-            name: Reading[None](clock, lambda: None, rest=0)
-            for name in ("namespaces", "topics", "record", "compaction", "recovery")
-        }
-        self._hold: RecoveryHold | None = None
+        self._jobs = {name: job(clock) for name in ("namespaces", "topics", "record")}
+        self._holds = StorageHolds(pulsar, self._record, clock)
         self._short_since = self._record.held.short_since
 
     def stop(self) -> None:
         self.senses.stop()
-        for job in self._jobs.values():
-            job.drop()
-        self._release_recovery()
+        self._holds.stop()
+        for each in self._jobs.values():
+            each.drop()
 
     def _limits(self, orders: Orders) -> dict[str, int]:
         return self._record.held.limits if orders.limits is None else orders.limits
@@ -102,47 +95,11 @@ class _Guard:
             min(filter(None, (self._limits(orders).get(""), "" in targets and status.bytes_per_second)), default=None),
         )
 
-    def _release_recovery(self) -> None:
-        if self._hold:
-            self._jobs["recovery"].drop()
-            self._hold.release()
-        self._hold = None
-
-    def _hold_recovery(self, orders: Orders) -> None:
+    def _note_shortage(self, orders: Orders) -> None:
         if orders.lacks_copies is False:
             self._short_since = None
         elif orders.lacks_copies and self._state.episode:
             self._short_since = self._short_since or self._clock()
-        # The servers may have new addresses by now.
-        if self._jobs["recovery"].failure or not self._holds_recovery(orders):
-            self._release_recovery()
-        elif orders.zookeepers:
-            self._hold = self._hold or self._pulsar.recovery_hold(orders.zookeepers)
-            self._jobs["recovery"].ask(self._hold.renew, NOW_AND_THEN)
-
-    async def _hold_compaction(self, orders: Orders) -> None:
-        async def compacts(pod: str) -> bool:
-            with suppress(BookieError):
-                return await self._pulsar.is_compacting(orders.bookies[pod])
-            return False
-
-        async def switch(pod: str, is_on: bool) -> bool:
-            with suppress(BookieError):
-                if ip := orders.all_bookies.get(pod):
-                    await self._pulsar.set_compacting(ip, is_on)
-                return True
-            return False
-
-        if self._state.holds_work(self._clock()):
-            answers = await asyncio.gather(*map(compacts, orders.bookies))
-            pods = [pod for pod, answer in zip(orders.bookies, answers, strict=True) if answer]
-            await self._record.change(lambda held: held.but(compaction=tuple(sorted({*held.compaction, *pods}))))
-            await asyncio.gather(*(switch(pod, False) for pod in pods))
-        else:
-            pods = list(self._record.held.compaction)
-            answers = await asyncio.gather(*(switch(pod, True) for pod in pods))
-            left = tuple(pod for pod, answer in zip(pods, answers, strict=True) if not answer)
-            await self._record.change(lambda held: held.but(compaction=left))
 
     def _with_state(self, orders: Orders, held: Held) -> Held:
         episode = _to_store(self._state.episode, held.episode)
@@ -154,21 +111,21 @@ class _Guard:
         else:
             self._state = State()
             self.senses.stop()
-        self._hold_recovery(orders)
+        self._note_shortage(orders)
+        self._holds.hold_recovery(orders, self._holds_recovery(orders))
+        self._holds.hold_compaction(orders, self._state.holds_work(self._clock()))
         wanted = lowest_caps(self._limits(orders), *self._targets())
         wanted.pop("", None)
         due = self._writer.due(wanted) if orders.brokers and orders.inherited else []
-        for job, targets in (
+        for name, targets in (
             ("namespaces", [each for each in due if not is_topic(each)]),
             ("topics", [*filter(is_topic, due)]),
         ):
             if targets:
-                self._jobs[job].ask(partial(self._writer.write, api, orders, wanted, targets), AT_ONCE)
+                self._jobs[name].ask(partial(self._writer.write, api, orders, wanted, targets), AT_ONCE)
         if self._with_state(orders, self._record.held) != self._record.held:
             pause = NOW_AND_THEN if self._jobs["record"].failure else AT_ONCE
             self._jobs["record"].ask(partial(self._record.change, partial(self._with_state, orders)), pause)
-        if self._state.holds_work(self._clock()) or self._record.held.compaction:
-            self._jobs["compaction"].ask(partial(self._hold_compaction, orders), NOW_AND_THEN)
 
 
 class GuardWatch:
@@ -217,12 +174,4 @@ class GuardWatch:
 
     async def run(self) -> None:
         async with self._session:
-            while True:
-                self._due.clear()
-                try:
-                    pause = await self.step()
-                except Exception:
-                    log.exception("a step of the guard failed")
-                    pause = CALM_SECONDS
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(self._due.wait(), pause)
+            await repeat(self.step, self._due)

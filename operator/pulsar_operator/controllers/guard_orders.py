@@ -4,6 +4,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 
+from pydantic import ValidationError
+
 from pulsar_operator.api.errors import Refusal
 from pulsar_operator.api.guard import Guard, Rate
 from pulsar_operator.api.names import Component
@@ -34,11 +36,16 @@ class Orders:
     recovery_paused_until: datetime | None
 
 
+def _guard(seen: Observation) -> Guard | None:
+    """The pass reports one that cannot be read."""
+    try:
+        return Guard.model_validate(seen.resource["spec"].get("guard", {}))
+    except ValidationError:
+        return None
+
+
 def orders_for(seen: Observation, earlier: Orders | None) -> Orders | None:
-    connection, guard = (
-        seen.secret(seen.names.admin_secret),
-        Guard.model_validate(seen.resource["spec"].get("guard", {})),
-    )
+    connection, guard = seen.secret(seen.names.admin_secret), _guard(seen)
     if "webServiceUrl" not in connection or not seen.status.quorum:
         return None
     inherited, lacks_copies = (earlier.inherited, earlier.lacks_copies) if earlier else (None, None)
@@ -55,8 +62,8 @@ def orders_for(seen: Observation, earlier: Orders | None) -> Orders | None:
 
     return Orders(
         connection=connection,
-        is_enabled=guard.enabled and not seen.paused,
-        limits=None if seen.paused else guard.caps,
+        is_enabled=(not guard or guard.enabled) and not seen.paused,
+        limits=guard.caps if guard and not seen.paused else None,
         brokers=ips(Component.BROKER),
         bookies=ips(Component.BOOKIE),
         all_bookies=ips(Component.BOOKIE, ready=False),

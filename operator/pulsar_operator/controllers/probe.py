@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from pulsar_operator.admin.broker import BrokerError
 from pulsar_operator.admin.canary import Canary
-from pulsar_operator.controllers.background import Reading
+from pulsar_operator.controllers.background import job
 from pulsar_operator.controllers.cluster_log import ClusterLog
 from pulsar_operator.guard.decision import HARMFUL_SECONDS
 
@@ -19,7 +19,7 @@ ROUND_TRIPS_TO_OPEN = 6
 class Probe:
     def __init__(self, canary: Canary, clock: Callable[[], datetime]) -> None:
         self._canary, self._clock = canary, clock
-        self._job = Reading[None](clock, lambda: None, rest=0)
+        self._job = job(clock)
         self._waits: list[tuple[datetime, float]] = []
         self._under_way: tuple[datetime, int] | None = None
         self._has_failed = False

@@ -94,9 +94,8 @@ class Senses:
         self._leader = (now, ip, after) if after else None
         if not before or not after or before[1] != ip or now <= before[0]:
             return None, None
-        return zookeeper.pressure(before[2], after, (now - before[0]).total_seconds()), zookeeper.slow_disk(
-            before[2], after
-        )
+        time, _, earlier = before
+        return zookeeper.pressure(earlier, after, (now - time).total_seconds()), zookeeper.slow_disk(earlier, after)
 
     def _follow_brokers(self, read: dict[str, str], probed: dict[str, str]) -> None:
         for name in self._flows.keys() - read.keys():

@@ -14,6 +14,7 @@ from pulsar_operator.admin.pulsar import Pulsar
 from pulsar_operator.api.actions import Move, Split
 from pulsar_operator.api.load import BrokerLoad, Load
 from pulsar_operator.api.stats import BrokerSample
+from pulsar_operator.controllers.background import repeat
 from pulsar_operator.controllers.cluster_log import ClusterLog
 from pulsar_operator.controllers.watchlist import Access, Watchlist
 from pulsar_operator.health.bookies import BookieCheck
@@ -154,18 +155,13 @@ class TrafficWatch:
         is_eager = watchlist.changing or (self._urgent_since and load.time - self._urgent_since < EAGER_FOR)
         return EAGER_SECONDS if is_eager else watchlist.refresh_seconds
 
+    def _know_nothing(self) -> None:
+        self.abandon_steps()
+        self.load, self.relocating = Load(self._clock(), {}), False
+
     async def run(self) -> None:
         async with self._session:
-            while True:
-                self._due.clear()
-                try:
-                    pause = await self.step()
-                except Exception:
-                    log.exception("reading the brokers' load failed")
-                    self.abandon_steps()
-                    self.load, self.relocating, pause = Load(self._clock(), {}), False, 5
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(self._due.wait(), pause)
+            await repeat(self.step, self._due, self._know_nothing)
 
 
 def _outline(load: Load) -> object:

@@ -76,7 +76,7 @@ def _rebudgeted(throttle: Throttle, vitals: Vitals, is_harmful: bool, has_slack:
         return throttle.but(ceiling=ceiling, **cut)
     if has_slack and is_due:
         return throttle.but(budget=_grown(throttle), changed=now, harmed_since=None)
-    return throttle
+    return throttle.but(harmed_since=None) if is_due else throttle
 
 
 def adjust(throttle: Throttle, vitals: Vitals, is_harmful: bool, has_slack: bool) -> Throttle | None:

@@ -12,7 +12,7 @@ HIGH_PRESSURE = 0.85
 FULL_PRESSURE = 0.9
 # A broker that is flat out holds up more than a corner of its traffic.
 LEAST_PART = 0.2
-AT_LIMIT = 0.8
+AT_LIMIT, NEAR_LIMIT = 0.8, 0.5
 CATCH_UP_SECONDS = 120
 # However long the backlog, a drain at half again the arrival rate is enough.
 MOST_CATCH_UP = 0.5
@@ -92,7 +92,9 @@ def _add_broker(strain: Strain, name: str, broker: BrokerLoad, limits: Capacity,
     is_throttled = any(lag.probe and lag.probe.at_broker_limit for lag in broker.lags)
     at_limit = limits.share(delivered) >= AT_LIMIT or (is_throttled and limits != Capacity())
     best = max((delivered.work, *broker.recent_work))
-    if at_limit:
+    # A broker that is starved of something else still hits its limit in bursts.
+    best_out = delivered.work_out + best - delivered.work
+    if at_limit and limits.share(delivered) * best_out >= NEAR_LIMIT * delivered.work_out:
         strain.limited.add(name)
     ceilings = [delivered.work * FULL_PRESSURE / (broker.pressure or 1)] if is_pressed(broker) else []
     is_short, lags = bool(ceilings), []
