@@ -1,7 +1,15 @@
 """Services and NetworkPolicies."""
 
 from pulsar_operator.api.fields import Object
-from pulsar_operator.api.names import COPIER, HTTP_PORT, OPERATOR, ZOOKEEPER_PORT, Component
+from pulsar_operator.api.names import (
+    COPIER,
+    HTTP_PORT,
+    OPERATOR,
+    ZOOKEEPER_ELECTION_PORT,
+    ZOOKEEPER_PORT,
+    ZOOKEEPER_QUORUM_PORT,
+    Component,
+)
 from pulsar_operator.render.blueprint import Blueprint
 from pulsar_operator.render.pod import ports_of
 
@@ -63,7 +71,7 @@ def network_policies(cluster: Blueprint) -> list[Object]:
     return [
         policy(
             Component.ZOOKEEPER,
-            ([pods(Component.ZOOKEEPER)], list(ports_of(cluster, Component.ZOOKEEPER).values())),
+            ([pods(Component.ZOOKEEPER)], [ZOOKEEPER_PORT, ZOOKEEPER_QUORUM_PORT, ZOOKEEPER_ELECTION_PORT]),
             ([*storage_clients, pods(Component.BOOKIE), operator], [ZOOKEEPER_PORT]),
             *scraping,
         ),
