@@ -3,14 +3,14 @@ RUN := lab/lab run
 UPGRADE_VERSION ?= 4.2.4
 LOCK := $(VENV)/uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header --no-annotate pyproject.toml
 
-.PHONY: demo test lint unit integration e2e drills benchmark generate lock lab down
+.PHONY: demo test lint unit unit-convergence unit-others integration e2e drills benchmark generate lock lab down
 
 demo: lab
 	$(RUN) python -m lab.demo
 
 # On a fresh lab, which is taken down whatever happens.
 test: lint down
-	$(MAKE) -j2 unit integration && $(MAKE) e2e; status=$$?; lab/lab down; exit $$status
+	$(MAKE) -j3 unit integration && $(MAKE) e2e; status=$$?; lab/lab down; exit $$status
 
 lint: $(VENV)/.installed
 	$(VENV)/ruff check
@@ -18,8 +18,14 @@ lint: $(VENV)/.installed
 	$(VENV)/mypy
 	$(VENV)/lint-imports
 
-unit: $(VENV)/.installed
-	$(VENV)/pytest tests/unit
+# In two parts, which take about as long as each other.
+unit: unit-convergence unit-others
+
+unit-convergence: $(VENV)/.installed
+	$(VENV)/pytest tests/unit/test_convergence.py
+
+unit-others: $(VENV)/.installed
+	$(VENV)/pytest tests/unit --ignore tests/unit/test_convergence.py
 
 integration: lab
 	$(RUN) python -m tools.generate --check

@@ -51,11 +51,11 @@ def voters(cluster):
 
 
 def test_a_roll_of_bookies_gives_its_reason_quarantines_none_and_starts_no_copying(cluster):
-    before = cluster.lives()
+    before, ids = cluster.lives(), cluster.bookie_ids
     with load(cluster, "roll"):
         cluster.change({"bookies": {"config": {"gcWaitTime": 600000}}})
         cluster.await_settled()
-    assert restarted_since(cluster, before) == set(cluster.pods("bookie"))
+    assert (restarted_since(cluster, before), cluster.bookie_ids) == (set(cluster.pods("bookie")), ids)
     assert sum("gcWaitTime" in message for message in cluster.events("Restarting")) == 4
     assert not any("has been quarantined" in cluster.kubectl("logs", broker) for broker in cluster.pods("broker"))
     assert "Following ledgers" not in cluster.kubectl("logs", cluster.pod("autorecovery"))

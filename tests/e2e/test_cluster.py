@@ -240,6 +240,7 @@ def test_the_guard_caps_a_flood_that_holds_up_a_light_client_and_the_doctor_name
     cluster.apply({"guard": {"enabled": False}})
     until(lambda: not cluster.admin("namespaces/public/default/publishRate"), "the cap to be lifted")
     cluster.apply()
+    flood.delete()
 
 
 def test_a_hung_bookie_is_dropped_before_its_copies_fill_the_brokers_memory(cluster):
@@ -275,18 +276,6 @@ def test_a_broker_that_is_slow_to_turn_ready_takes_no_load_fails_no_lookup_and_a
     cluster.apply()
     cluster.await_settled()
     assert cluster.lives() == before
-
-
-def test_storage_rolls_under_load_and_each_bookie_comes_back_as_itself(cluster):
-    ids, before = cluster.bookie_ids, cluster.lives()
-    with cluster.under_load("roll"):
-        for tier in ("zookeeper", "bookies"):
-            cluster.spec[tier] = cluster.spec[tier] | {"jvmOptions": ["-Drolled=true"]}
-        cluster.apply()
-        cluster.await_settled()
-    restarted = {name for name, life in cluster.lives().items() if life != before[name]}
-    assert restarted == {*cluster.pods("zookeeper"), *cluster.pods("bookie")}
-    assert cluster.bookie_ids == ids
 
 
 def test_lost_disks_come_back_under_a_new_id_and_from_the_majority(cluster):
