@@ -18,9 +18,14 @@ MANY_TINY_LEDGERS = 50
 LARGEST_TOPICS = 3
 
 
+def _hung(exam: Examination) -> dict[str, float]:
+    """The writes that wait at each."""
+    readings = sorted(exam.bookies.items())
+    return {name: after.adds.in_progress for name, (before, after) in readings if is_hung(before.adds, after.adds)}
+
+
 def hung_disks(exam: Examination) -> list[Finding]:
-    hung = ((name, after) for name, (before, after) in sorted(exam.bookies.items()) if is_hung(before.adds, after.adds))
-    evidence = (f"{name} finishes no write, and has {after.adds.in_progress:.0f} waiting" for name, after in hung)
+    evidence = (f"{name} finishes no write, and has {waiting:.0f} waiting" for name, waiting in _hung(exam).items())
     return found("HungDisk", "A bookie's disk hangs", evidence, f"check the node's disk, or {REPLACE_BOOKIE}")
 
 
@@ -41,11 +46,13 @@ def _filling(exam: Examination) -> dict[str, float]:
 
 def largest_topics(exam: Examination) -> list[str]:
     """Those to look at while a disk fills. A topic that nobody uses is not loaded, so only its ledgers tell of it."""
+    if not _filling(exam):
+        return []
     sizes = dict(exam.census.stored if exam.census else {}) | {
         name: each.storage_size for name, each in exam.topics.items()
     }
     ranked = sorted((name for name in sizes if is_topic(name) and sizes[name]), key=lambda name: -sizes[name])
-    return ranked[:LARGEST_TOPICS] if _filling(exam) else []
+    return ranked[:LARGEST_TOPICS]
 
 
 def _pins(exam: Examination) -> Iterator[str]:
@@ -77,7 +84,7 @@ def slow_journals(exam: Examination) -> list[Finding]:
 
 def strained_bookies(exam: Examination) -> list[Finding]:
     signs = {name: memory_pressure(after) for name, (_, after) in exam.bookies.items()} | exam.slow_bookies
-    hung = {name for name, (before, after) in exam.bookies.items() if is_hung(before.adds, after.adds)}
+    hung = _hung(exam)
     evidence = (f"{name} {sign}" for name, sign in sorted(signs.items()) if sign and name not in hung)
     return found("BookiesStrained", "Bookies cannot keep up", evidence, "add bookies, or give them faster disks")
 
@@ -92,7 +99,7 @@ def zookeeper_pressure(exam: Examination) -> Iterator[Finding]:
 
 
 def tiny_ledgers(exam: Examination) -> list[Finding]:
-    counts = exam.census.tiny.copy().most_common() if exam.census else []
+    counts = exam.census.tiny.most_common() if exam.census else []
     evidence = (
         f"{topic}: {count} under {mib(TINY_LEDGER)} within a day"
         for topic, count in counts

@@ -34,10 +34,11 @@ def flows_of(topics: Mapping[str, Intake]) -> Flows:
     """Of the persistent topics that clients publish to."""
     flows = {}
     for name, topic in topics.items():
-        if topic.msg_in_count and (topic.producer_count or topic.msg_throughput_in) and "/__" not in name:
+        is_published_to = topic.msg_in_count and (topic.producer_count or topic.msg_throughput_in)
+        if is_published_to and is_topic(name) and "/__" not in name:
             size = topic.bytes_in_count / topic.msg_in_count
             flows[name] = Flow(topic.msg_throughput_in, size * topic.pending_add_entries_count, size)
-    return {name: flow for name, flow in flows.items() if is_topic(name)}
+    return flows
 
 
 def heavy_topics(flows: Flows) -> set[str]:
