@@ -58,6 +58,17 @@ def until(check: Callable[[], T | None], what: str, seconds: float = 120, pause:
     return result
 
 
+def create_definitions(manifests: str) -> None:
+    """Create CRDs and wait until they are served. `kubectl wait` fails on one that has no conditions yet."""
+    names = run("kubectl", "create", "--filename=-", "--output=name", stdin=manifests).split()
+
+    def is_established(name: str) -> bool:
+        conditions = get("default", name).get("status", {}).get("conditions") or []
+        return any(each["type"] == "Established" and each["status"] == "True" for each in conditions)
+
+    until(lambda: all(map(is_established, names)), "the definitions to be served", pause=0.2)
+
+
 def pulsar_image() -> str:
     return f"{os.environ['PULSAR_REPOSITORY']}:{os.environ['PULSAR_VERSION']}"
 

@@ -10,7 +10,7 @@ from typing import Any
 from urllib.parse import urlencode
 
 from lab.client import ClientPod
-from lab.kubectl import ROOT, CommandError, apply, get, kubectl, run
+from lab.kubectl import ROOT, CommandError, create_definitions, get, kubectl, run
 
 Object = dict[str, Any]
 RULES = ROOT / "charts/pulsar-operator/files/rules.yaml"
@@ -28,8 +28,7 @@ def define_kinds() -> None:
         )
         header = {"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition"}
         spec = {"group": GROUP, "scope": "Namespaced", "names": names, "versions": versions}
-        apply("default", header | {"metadata": {"name": f"{names['plural']}.{GROUP}"}, "spec": spec})
-        run("kubectl", "wait", "--for=condition=Established", f"crd/{names['plural']}.{GROUP}")
+        create_definitions(json.dumps(header | {"metadata": {"name": f"{names['plural']}.{GROUP}"}, "spec": spec}))
 
 
 def remove_kinds() -> None:

@@ -9,7 +9,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from lab.kubectl import ROOT, apply, create_namespace, kubectl, run, uninstall_operator, until
+from lab.kubectl import ROOT, apply, create_definitions, create_namespace, kubectl, run, uninstall_operator, until
 from lab.metrics import total
 
 NOWHERE = {"podTemplate": {"spec": {"nodeSelector": {"no-such": "node"}}}}
@@ -29,8 +29,7 @@ def declare(namespace, name="orders", **spec):
 def definition():
     uninstall_operator()
     run("kubectl", "delete", "--ignore-not-found", "--filename", f"{ROOT}/crds")
-    run("kubectl", "create", "--filename", f"{ROOT}/crds")
-    run("kubectl", "wait", "--for=condition=Established", "--filename", f"{ROOT}/crds")
+    create_definitions("\n---\n".join(each.read_text() for each in (ROOT / "crds").iterdir()))
     yield
     run("kubectl", "delete", "--filename", f"{ROOT}/crds")
 
