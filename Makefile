@@ -43,6 +43,7 @@ benchmark: lab
 	$(RUN) python -m benchmarks.elastic $(if $(CHART),--chart $(CHART))
 	$(RUN) python -m benchmarks.storage $(if $(CHART),--chart $(CHART))
 	$(RUN) python -m benchmarks.flood $(if $(CHART),--chart $(CHART))
+	$(RUN) python -m benchmarks.resources
 
 generate: lab
 	$(RUN) python -m tools.generate

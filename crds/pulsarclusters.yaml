@@ -45,13 +45,13 @@ spec:
     - name: Brokers
       type: string
       jsonPath: .status.brokers.ready
-    - name: Age
-      type: date
-      jsonPath: .metadata.creationTimestamp
     - name: URL
       type: string
       jsonPath: .status.serviceUrl
       priority: 1
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
     - name: Message
       type: string
       jsonPath: .status.conditions[?(@.type=="Reconciling")].message
@@ -1307,6 +1307,92 @@ spec:
                   type: object
                 maxItems: 32
                 type: array
+              delegations:
+                description: Which other Kubernetes namespaces may manage which tenants. The cluster's own may manage all.
+                items:
+                  properties:
+                    namespace:
+                      description: A Kubernetes namespace.
+                      maxLength: 253
+                      type: string
+                      x-kubernetes-validations:
+                      - message: write a name of lower-case letters, digits, - and .
+                        rule: self.matches('^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+                    tenants:
+                      description: The tenants that resources in it may manage and use.
+                      items:
+                        maxLength: 200
+                        type: string
+                        x-kubernetes-validations:
+                        - message: 'write one name of letters, digits and - _ = : . without a slash, a space or a line break; it cannot start with a dot, nor with __ as Pulsar''s own do'
+                          rule: self.matches('^[-=:\\w][-=:.\\w]*$') && !self.startsWith('__')
+                      maxItems: 32
+                      minItems: 1
+                      type: array
+                  required:
+                  - namespace
+                  - tenants
+                  type: object
+                maxItems: 500
+                type: array
+              peers:
+                description: Clusters that namespaces may replicate to.
+                items:
+                  properties:
+                    cluster:
+                      properties:
+                        name:
+                          description: The name of a PulsarCluster.
+                          maxLength: 253
+                          type: string
+                          x-kubernetes-validations:
+                          - message: write a name of lower-case letters, digits, - and .
+                            rule: self.matches('^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+                        namespace:
+                          maxLength: 253
+                          type: string
+                          x-kubernetes-validations:
+                          - message: write a name of lower-case letters, digits, - and .
+                            rule: self.matches('^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+                          description: Its Kubernetes namespace. Left out, that of this resource.
+                      required:
+                      - name
+                      type: object
+                      description: Another PulsarCluster. It must list this one too.
+                    name:
+                      maxLength: 63
+                      type: string
+                      x-kubernetes-validations:
+                      - message: use only letters, digits, - and _
+                        rule: self.matches('^[A-Za-z0-9][-_A-Za-z0-9]*$')
+                      description: For any other peer, its own name in Pulsar.
+                    serviceUrl:
+                      maxLength: 500
+                      type: string
+                      x-kubernetes-validations:
+                      - message: write a URL such as pulsar+ssl://west.example:6651, without a path or a password
+                        rule: self.matches('^\\s*(pulsar|pulsar[+]ssl)://[-.\\w:,\\[\\]]+/?\\s*$')
+                      description: Its URL for producers.
+                    webServiceUrl:
+                      maxLength: 500
+                      type: string
+                      x-kubernetes-validations:
+                      - message: write a URL such as https://west.example:8443, without a path or a password
+                        rule: self.matches('^\\s*(https?)://[-.\\w:,\\[\\]]+/?\\s*$')
+                      description: Its URL for the admin API.
+                    secretName:
+                      maxLength: 253
+                      type: string
+                      x-kubernetes-validations:
+                      - message: write a name of lower-case letters, digits, - and .
+                        rule: self.matches('^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+                      description: A Secret with a `token` that may produce there, and its `ca.crt` unless that is a public one.
+                  type: object
+                  x-kubernetes-validations:
+                  - message: give cluster alone; or name, serviceUrl and webServiceUrl, with secretName if it needs one
+                    rule: 'has(self.cluster) ? !(has(self.name) || has(self.serviceUrl) || has(self.webServiceUrl) || has(self.secretName)) : has(self.name) && has(self.serviceUrl) && has(self.webServiceUrl)'
+                maxItems: 16
+                type: array
             required:
             - version
             type: object
@@ -1324,7 +1410,7 @@ spec:
                 items:
                   properties:
                     type:
-                      description: '`Ready`, `Reconciling`, `Stalled`, `Degraded` or `StorageIsolated`.'
+                      description: Such as `Ready`.
                       type: string
                     status:
                       description: Whether it holds.
@@ -1355,10 +1441,10 @@ spec:
                   - lastTransitionTime
                   type: object
                 type: array
-                description: The state of the cluster.
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+                description: '`Ready`, `Reconciling`, `Stalled`, `Degraded` and `StorageIsolated`.'
               serviceUrl:
                 type: string
                 description: For producers and consumers.
@@ -1633,6 +1719,24 @@ spec:
                 - state
                 type: object
                 description: What the overload guard is doing.
+              peers:
+                items:
+                  properties:
+                    name:
+                      description: Its name in Pulsar, or that of its PulsarCluster until that is known.
+                      type: string
+                    ready:
+                      description: Whether a namespace can replicate to it.
+                      type: boolean
+                    message:
+                      type: string
+                      description: What is missing.
+                  required:
+                  - name
+                  - ready
+                  type: object
+                type: array
+                description: Those of `spec.peers`.
             type: object
             default: {}
         x-kubernetes-validations:

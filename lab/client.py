@@ -7,7 +7,7 @@ from typing import Any
 
 from lab.kubectl import apply, get, kubectl, pulsar_image, run
 
-PROGRAMS = ("client_program", "traffic_program", "flood_program")
+PROGRAMS = ("client_program", "traffic_program", "flood_program", "application_program", "admin_program")
 
 
 def admin_secret(namespace: str, cluster: str) -> dict[str, str]:

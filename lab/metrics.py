@@ -3,6 +3,7 @@
 from prometheus_client.parser import text_string_to_metric_families
 
 WRITES = "pulsar_operator_kubernetes_writes_total"
+ADMIN_WRITES = "pulsar_operator_admin_writes_total"
 PASSES = "pulsar_operator_pass_seconds_count"
 BUNDLE_STEPS = "pulsar_operator_bundle_steps_total"
 LEADING = "pulsar_operator_leading"

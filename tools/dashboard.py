@@ -91,6 +91,10 @@ ROWS = {
             "Redelivery", "mps", "topk(10, pulsar_subscription_msg_rate_redeliver{@})", "{{subscription}} on {{topic}}"
         ),
         Panel("Brokers wanted", "short", "pulsar_operator_brokers_wanted{@}", "wanted"),
+        Panel("Dead letters", "short", "pulsar_operator_dead_letters{@}", "{{topic}}"),
+        Panel(
+            "Replication backlog", "short", "pulsar_operator_replication_backlog{@}", "{{pulsar_namespace}} to {{peer}}"
+        ),
     ],
 }
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import yaml
 
-from pulsar_operator.api.crd import cluster_definition
+from pulsar_operator.api.crd import definitions
 from pulsar_operator.api.fields import Object
 from tools.dashboard import dashboard
 
@@ -63,14 +63,18 @@ def refused_keys(spec: Object) -> Iterator[str]:
         yield from (f"| `{tier}` | {', '.join(keys)} | {reason} |" for reason, keys in by_reason.items())
 
 
-def reference(definition: Object) -> str:
-    schemas = definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]
-    lines = [f"<!-- {NOTICE} -->", "# API reference", "", "`PulsarCluster`, in `pulsar-operator.dev/v1alpha1`."]
-    for section in ("spec", "status"):
-        lines += ["", f"## {section}", "", "| Field | Type | Default | Meaning |", "|---|---|---|---|"]
-        lines += rows(schemas[section], section, {})
+def schemas_of(definition: Object) -> Object:
+    return dict(definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"])
+
+
+def reference(kinds: list[Object]) -> str:
+    lines = [f"<!-- {NOTICE} -->", "# API reference", "", "All kinds are in `pulsar-operator.dev/v1alpha1`."]
+    for definition in kinds:
+        lines += ["", f"## {definition['spec']['names']['kind']}"]
+        for section, schema in schemas_of(definition).items():
+            lines += ["", "| Field | Type | Default | Meaning |", "|---|---|---|---|", *rows(schema, section, {})]
     lines += ["", "## Keys that `config` refuses", "", "| Tier | Keys | Why |", "|---|---|---|"]
-    return "\n".join([*lines, *refused_keys(schemas["spec"]), ""])
+    return "\n".join([*lines, *refused_keys(schemas_of(kinds[0])["spec"]), ""])
 
 
 def install_file() -> str:
@@ -81,13 +85,13 @@ def install_file() -> str:
 
 
 def generated() -> Iterator[tuple[str, str]]:
-    definition = cluster_definition()
-    crd = f"# {NOTICE}\n{to_yaml(definition)}"
-    yield "crds/pulsarclusters.yaml", crd
+    kinds = {each["spec"]["names"]["plural"]: each for each in definitions()}
+    yield from ((f"crds/{plural}.yaml", f"# {NOTICE}\n{to_yaml(each)}") for plural, each in kinds.items())
+    crd = f"# {NOTICE}\n" + "---\n".join(map(to_yaml, kinds.values()))
     # A template, because Helm never upgrades what is in a chart's crds/.
     yield "charts/pulsar-operator/templates/crd.yaml", f"{{{{- if .Values.crds.install }}}}\n{crd}{{{{- end }}}}\n"
     yield "charts/pulsar-operator/files/dashboard.json", json.dumps(dashboard(), indent=1) + "\n"
-    yield "docs/reference.md", reference(definition)
+    yield "docs/reference.md", reference([*kinds.values()])
     yield "manifests/install.yaml", f"# {NOTICE}\n{install_file()}"
 
 

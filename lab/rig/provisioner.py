@@ -55,6 +55,8 @@ class Volume:
         subprocess.run([*command, self.image], check=True)
         # Without discard, a deleted file would go on taking up this machine's disk.
         self._on_node("mount", "-o", "loop,discard" + ",noinit_itable" * (command is EXT4), self.image, self.path)
+        # Through a second page cache, a volume's speed would follow how much memory this machine has touched.
+        self._on_node("sh", "-c", 'losetup --direct-io=on "$(findmnt -no SOURCE "$0")" || true', self.path)
         on_node = {"key": "kubernetes.io/hostname", "operator": "In", "values": [self.node.name]}
         volume = {
             "capacity": {"storage": self.size},

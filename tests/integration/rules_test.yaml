@@ -35,6 +35,10 @@ tests:
       - {series: 'znode_count{cluster="a", component="zookeeper"}', values: 0+900x120}
       - {series: 'znode_count{cluster="fine", component="zookeeper"}', values: 0+300x120}
       - {series: 'pulsar_subscription_blocked_on_unacked_messages{cluster="a"}', values: 1x120}
+      - {series: 'pulsar_operator_dead_letters{cluster="a"}', values: 0x121 1x2}
+      - {series: 'pulsar_operator_dead_letters{cluster="fine"}', values: 0x123}
+      - {series: 'pulsar_operator_replication_disconnected_topics{cluster="a"}', values: 1x120}
+      - {series: 'pulsar_operator_replication_disconnected_topics{cluster="fine"}', values: 0x50 3x6 0x70}
     promql_expr_test:
       - expr: count(ALERTS{alertname="PulsarOperatorAbsent"})
         eval_time: 29m
@@ -42,4 +46,4 @@ tests:
         eval_time: 61m
       - expr: count(count by (alertname) (ALERTS{alertstate="firing"}))
         eval_time: 61m
-        exp_samples: [{labels: "{}", value: 16}]
+        exp_samples: [{labels: "{}", value: 18}]

@@ -114,3 +114,14 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.subscription }} on {{ $labels.topic }} gets nothing until it acknowledges."
+      - alert: PulsarDeadLetters
+        expr: pulsar_operator_dead_letters > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.topic }} holds {{ $value }} dead letters."
+      - alert: PulsarReplicationCutOff
+        expr: pulsar_operator_replication_disconnected_topics > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.pulsar_namespace }} of {{ $labels.cluster_namespace }}/{{ $labels.cluster }} cannot replicate to {{ $labels.peer }}."

@@ -46,13 +46,13 @@ spec:
     - name: Brokers
       type: string
       jsonPath: .status.brokers.ready
-    - name: Age
-      type: date
-      jsonPath: .metadata.creationTimestamp
     - name: URL
       type: string
       jsonPath: .status.serviceUrl
       priority: 1
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
     - name: Message
       type: string
       jsonPath: .status.conditions[?(@.type=="Reconciling")].message
@@ -1308,6 +1308,92 @@ spec:
                   type: object
                 maxItems: 32
                 type: array
+              delegations:
+                description: Which other Kubernetes namespaces may manage which tenants. The cluster's own may manage all.
+                items:
+                  properties:
+                    namespace:
+                      description: A Kubernetes namespace.
+                      maxLength: 253
+                      type: string
+                      x-kubernetes-validations:
+                      - message: write a name of lower-case letters, digits, - and .
+                        rule: self.matches('^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+                    tenants:
+                      description: The tenants that resources in it may manage and use.
+                      items:
+                        maxLength: 200
+                        type: string
+                        x-kubernetes-validations:
+                        - message: 'write one name of letters, digits and - _ = : . without a slash, a space or a line break; it cannot start with a dot, nor with __ as Pulsar''s own do'
+                          rule: self.matches('^[-=:\\w][-=:.\\w]*$') && !self.startsWith('__')
+                      maxItems: 32
+                      minItems: 1
+                      type: array
+                  required:
+                  - namespace
+                  - tenants
+                  type: object
+                maxItems: 500
+                type: array
+              peers:
+                description: Clusters that namespaces may replicate to.
+                items:
+                  properties:
+                    cluster:
+                      properties:
+                        name:
+                          description: The name of a PulsarCluster.
+                          maxLength: 253
+                          type: string
+                          x-kubernetes-validations:
+                          - message: write a name of lower-case letters, digits, - and .
+                            rule: self.matches('^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+                        namespace:
+                          maxLength: 253
+                          type: string
+                          x-kubernetes-validations:
+                          - message: write a name of lower-case letters, digits, - and .
+                            rule: self.matches('^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+                          description: Its Kubernetes namespace. Left out, that of this resource.
+                      required:
+                      - name
+                      type: object
+                      description: Another PulsarCluster. It must list this one too.
+                    name:
+                      maxLength: 63
+                      type: string
+                      x-kubernetes-validations:
+                      - message: use only letters, digits, - and _
+                        rule: self.matches('^[A-Za-z0-9][-_A-Za-z0-9]*$')
+                      description: For any other peer, its own name in Pulsar.
+                    serviceUrl:
+                      maxLength: 500
+                      type: string
+                      x-kubernetes-validations:
+                      - message: write a URL such as pulsar+ssl://west.example:6651, without a path or a password
+                        rule: self.matches('^\\s*(pulsar|pulsar[+]ssl)://[-.\\w:,\\[\\]]+/?\\s*$')
+                      description: Its URL for producers.
+                    webServiceUrl:
+                      maxLength: 500
+                      type: string
+                      x-kubernetes-validations:
+                      - message: write a URL such as https://west.example:8443, without a path or a password
+                        rule: self.matches('^\\s*(https?)://[-.\\w:,\\[\\]]+/?\\s*$')
+                      description: Its URL for the admin API.
+                    secretName:
+                      maxLength: 253
+                      type: string
+                      x-kubernetes-validations:
+                      - message: write a name of lower-case letters, digits, - and .
+                        rule: self.matches('^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+                      description: A Secret with a `token` that may produce there, and its `ca.crt` unless that is a public one.
+                  type: object
+                  x-kubernetes-validations:
+                  - message: give cluster alone; or name, serviceUrl and webServiceUrl, with secretName if it needs one
+                    rule: 'has(self.cluster) ? !(has(self.name) || has(self.serviceUrl) || has(self.webServiceUrl) || has(self.secretName)) : has(self.name) && has(self.serviceUrl) && has(self.webServiceUrl)'
+                maxItems: 16
+                type: array
             required:
             - version
             type: object
@@ -1325,7 +1411,7 @@ spec:
                 items:
                   properties:
                     type:
-                      description: '`Ready`, `Reconciling`, `Stalled`, `Degraded` or `StorageIsolated`.'
+                      description: Such as `Ready`.
                       type: string
                     status:
                       description: Whether it holds.
@@ -1356,10 +1442,10 @@ spec:
                   - lastTransitionTime
                   type: object
                 type: array
-                description: The state of the cluster.
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+                description: '`Ready`, `Reconciling`, `Stalled`, `Degraded` and `StorageIsolated`.'
               serviceUrl:
                 type: string
                 description: For producers and consumers.
@@ -1634,6 +1720,24 @@ spec:
                 - state
                 type: object
                 description: What the overload guard is doing.
+              peers:
+                items:
+                  properties:
+                    name:
+                      description: Its name in Pulsar, or that of its PulsarCluster until that is known.
+                      type: string
+                    ready:
+                      description: Whether a namespace can replicate to it.
+                      type: boolean
+                    message:
+                      type: string
+                      description: What is missing.
+                  required:
+                  - name
+                  - ready
+                  type: object
+                type: array
+                description: Those of `spec.peers`.
             type: object
             default: {}
         x-kubernetes-validations:
@@ -1654,4 +1758,1176 @@ spec:
         - rule: '!has(oldSelf.status.instanceId) || (self.spec.bookies.ledgers.count) == (oldSelf.spec.bookies.ledgers.count)'
           message: 'this is fixed at creation, because the stored data depends on it: restore the earlier value'
           fieldPath: .spec.bookies.ledgers.count
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: pulsartenants.pulsar-operator.dev
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
+spec:
+  group: pulsar-operator.dev
+  scope: Namespaced
+  names:
+    kind: PulsarTenant
+    plural: pulsartenants
+    singular: pulsartenant
+    categories:
+    - pulsar
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Ready
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].status
+    - name: State
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Reconciling")].reason
+    - name: Cluster
+      type: string
+      jsonPath: .spec.cluster.name
+    - name: In Pulsar
+      type: string
+      jsonPath: .status.name
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    - name: Message
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Reconciling")].message
+      priority: 1
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: A tenant.
+        required:
+        - spec
+        properties:
+          spec:
+            properties:
+              cluster:
+                properties:
+                  name:
+                    description: The name of a PulsarCluster.
+                    maxLength: 253
+                    type: string
+                    x-kubernetes-validations:
+                    - message: write a name of lower-case letters, digits, - and .
+                      rule: self.matches('^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+                  namespace:
+                    maxLength: 253
+                    type: string
+                    x-kubernetes-validations:
+                    - message: write a name of lower-case letters, digits, - and .
+                      rule: self.matches('^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+                    description: Its Kubernetes namespace. Left out, that of this resource.
+                required:
+                - name
+                type: object
+                description: Fixed at creation.
+              name:
+                maxLength: 200
+                type: string
+                x-kubernetes-validations:
+                - message: 'write one name of letters, digits and - _ = : . without a slash, a space or a line break; it cannot start with a dot, nor with __ as Pulsar''s own do'
+                  rule: self.matches('^[-=:\\w][-=:.\\w]*$') && !self.startsWith('__')
+                description: The name in Pulsar. Left out, the resource's. Fixed at creation.
+              deletionPolicy:
+                default: Retain
+                description: Whether deleting the resource also deletes it in Pulsar, with its messages.
+                enum:
+                - Retain
+                - Delete
+                type: string
+              adminRoles:
+                items:
+                  maxLength: 400
+                  minLength: 1
+                  type: string
+                maxItems: 100
+                type: array
+                description: Roles that may administer the tenant. Only in the cluster's own Kubernetes namespace.
+            required:
+            - cluster
+            type: object
+          status:
+            properties:
+              observedGeneration:
+                default: -1
+                description: The last generation that the operator has looked at.
+                type: integer
+              conditions:
+                items:
+                  properties:
+                    type:
+                      description: Such as `Ready`.
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      description: One word, for programs.
+                      type: string
+                    message:
+                      description: What is so, and what you can do.
+                      type: string
+                    observedGeneration:
+                      description: The generation that it describes.
+                      type: integer
+                    lastTransitionTime:
+                      description: When `status` last changed.
+                      format: date-time
+                      type: string
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - message
+                  - observedGeneration
+                  - lastTransitionTime
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+                description: '`Ready`, `Reconciling` and `Stalled`; and `DeadLetters` on a topic that declares any.'
+              name:
+                type: string
+                description: The full name, once it exists in Pulsar. For a user, its role.
+              managed:
+                items:
+                  type: string
+                type: array
+                description: The fields that the operator has set, and unsets when they leave the spec.
+            type: object
+            default: {}
+        x-kubernetes-validations:
+        - rule: (self.spec.cluster) == (oldSelf.spec.cluster)
+          message: 'this is fixed at creation, because Pulsar renames nothing: restore it, or create another resource'
+          fieldPath: .spec.cluster
+        - rule: '(has(self.spec.name) ? self.spec.name : self.metadata.name) == (has(oldSelf.spec.name) ? oldSelf.spec.name : oldSelf.metadata.name)'
+          message: 'this is fixed at creation, because Pulsar renames nothing: restore it, or create another resource'
+          fieldPath: .spec.name
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: pulsarnamespaces.pulsar-operator.dev
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
+spec:
+  group: pulsar-operator.dev
+  scope: Namespaced
+  names:
+    kind: PulsarNamespace
+    plural: pulsarnamespaces
+    singular: pulsarnamespace
+    categories:
+    - pulsar
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Ready
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].status
+    - name: State
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Reconciling")].reason
+    - name: Cluster
+      type: string
+      jsonPath: .spec.cluster.name
+    - name: In Pulsar
+      type: string
+      jsonPath: .status.name
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    - name: Message
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Reconciling")].message
+      priority: 1
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: A namespace of a tenant.
+        required:
+        - spec
+        properties:
+          spec:
+            properties:
+              cluster:
+                properties:
+                  name:
+                    description: The name of a PulsarCluster.
+                    maxLength: 253
+                    type: string
+                    x-kubernetes-validations:
+                    - message: write a name of lower-case letters, digits, - and .
+                      rule: self.matches('^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+                  namespace:
+                    maxLength: 253
+                    type: string
+                    x-kubernetes-validations:
+                    - message: write a name of lower-case letters, digits, - and .
+                      rule: self.matches('^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+                    description: Its Kubernetes namespace. Left out, that of this resource.
+                required:
+                - name
+                type: object
+                description: Fixed at creation.
+              name:
+                maxLength: 200
+                type: string
+                x-kubernetes-validations:
+                - message: 'write one name of letters, digits and - _ = : . without a slash, a space or a line break; it cannot start with a dot, nor with __ as Pulsar''s own do'
+                  rule: self.matches('^[-=:\\w][-=:.\\w]*$') && !self.startsWith('__')
+                description: The name in Pulsar. Left out, the resource's. Fixed at creation.
+              deletionPolicy:
+                default: Retain
+                description: Whether deleting the resource also deletes it in Pulsar, with its messages.
+                enum:
+                - Retain
+                - Delete
+                type: string
+              retention:
+                properties:
+                  time:
+                    maxLength: 32
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: write a time in s, m (minutes), h, d or w, such as 90m, 36h or 7d; or unlimited
+                      rule: string(self).matches('(?i)^\\s*(0|unlimited|infinite|forever|-1)\\s*$') || string(self).matches('^\\s*([0-9]{1,7}([.][0-9]+)? ?[smhdwSHDW]\\s*)+$')
+                    description: How long acknowledged messages are kept, such as `7d`. Left out, `unlimited`.
+                  size:
+                    maxLength: 32
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: write a size from 1Mi, with a unit such as Mi, Gi or G (GB is no unit); or unlimited
+                      rule: string(self).matches('(?i)^\\s*(0|unlimited|infinite|forever|-1)\\s*$') || isQuantity(string(self)) && !quantity(string(self)).isLessThan(quantity('1Mi'))
+                    description: How much of them is kept for each topic or partition, such as `10Gi`. Left out, `unlimited`.
+                type: object
+                x-kubernetes-validations:
+                - message: give time or size, or both
+                  rule: has(self.time) || has(self.size)
+                description: What is kept after every subscription has acknowledged it. The limit that is reached first holds.
+              messageTTL:
+                maxLength: 32
+                x-kubernetes-int-or-string: true
+                x-kubernetes-validations:
+                - message: write a time in s, m (minutes), h, d or w, such as 90m, 36h or 7d; or unlimited
+                  rule: string(self).matches('(?i)^\\s*(0|unlimited|infinite|forever|-1)\\s*$') || string(self).matches('^\\s*([0-9]{1,7}([.][0-9]+)? ?[smhdwSHDW]\\s*)+$')
+                description: Messages that nobody has acknowledged by this age are dropped, such as `36h`. `unlimited` and 0 mean never.
+              backlogQuota:
+                properties:
+                  size:
+                    maxLength: 32
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: write a size from 1Mi, with a unit such as Mi, Gi or G (GB is no unit); or unlimited
+                      rule: string(self).matches('(?i)^\\s*(0|unlimited|infinite|forever|-1)\\s*$') || isQuantity(string(self)) && !quantity(string(self)).isLessThan(quantity('1Mi'))
+                    description: The most that may be unacknowledged, for each topic or partition. It must be below the retention's.
+                  time:
+                    maxLength: 32
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: write a time in s, m (minutes), h, d or w, such as 90m, 36h or 7d; or unlimited
+                      rule: string(self).matches('(?i)^\\s*(0|unlimited|infinite|forever|-1)\\s*$') || string(self).matches('^\\s*([0-9]{1,7}([.][0-9]+)? ?[smhdwSHDW]\\s*)+$')
+                    description: The greatest age of an unacknowledged message. It must be below the retention's.
+                  policy:
+                    default: Hold
+                    description: Past the quota, producers wait or get an error; or the oldest messages are dropped unread.
+                    enum:
+                    - Hold
+                    - Reject
+                    - Evict
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - message: give size or time, or both
+                  rule: has(self.size) || has(self.time)
+                description: How far the slowest subscription may fall behind.
+              deduplication:
+                type: boolean
+                description: Store a message once, however often its producer repeats it.
+              quorum:
+                properties:
+                  ensemble:
+                    description: Bookies that share one ledger.
+                    maximum: 5
+                    minimum: 1
+                    type: integer
+                  write:
+                    description: Copies of each message.
+                    maximum: 5
+                    minimum: 1
+                    type: integer
+                  ack:
+                    description: Copies that must be on disk before the producer is answered.
+                    maximum: 5
+                    minimum: 1
+                    type: integer
+                required:
+                - ensemble
+                - write
+                - ack
+                type: object
+                x-kubernetes-validations:
+                - fieldPath: .ack
+                  message: 'ack cannot exceed write: lower ack or raise write'
+                  rule: self.ack <= self.write
+                - fieldPath: .write
+                  message: 'write cannot exceed ensemble: lower write or raise ensemble'
+                  rule: self.write <= self.ensemble
+                description: For new ledgers.
+              publishRate:
+                properties:
+                  messagesPerSecond:
+                    maximum: 2147483647
+                    minimum: 1
+                    type: integer
+                    description: Left out, no limit.
+                  bytesPerSecond:
+                    maxLength: 32
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: write a size from 1Ki to 1Ti, with a unit such as Mi, Gi or G (a bare number counts bytes, m means thousandths of a byte, and GB or gi is no unit)
+                      rule: isQuantity(string(self)) && !quantity(string(self)).isLessThan(quantity('1Ki')) && !quantity(string(self)).isGreaterThan(quantity('1Ti'))
+                    description: Such as `10Mi`. Left out, no limit.
+                type: object
+                x-kubernetes-validations:
+                - message: give messagesPerSecond or bytesPerSecond, or both
+                  rule: has(self.messagesPerSecond) || has(self.bytesPerSecond)
+                description: For each topic or partition.
+              dispatchRate:
+                properties:
+                  messagesPerSecond:
+                    maximum: 2147483647
+                    minimum: 1
+                    type: integer
+                    description: Left out, no limit.
+                  bytesPerSecond:
+                    maxLength: 32
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: write a size from 1Ki to 1Ti, with a unit such as Mi, Gi or G (a bare number counts bytes, m means thousandths of a byte, and GB or gi is no unit)
+                      rule: isQuantity(string(self)) && !quantity(string(self)).isLessThan(quantity('1Ki')) && !quantity(string(self)).isGreaterThan(quantity('1Ti'))
+                    description: Such as `10Mi`. Left out, no limit.
+                type: object
+                x-kubernetes-validations:
+                - message: give messagesPerSecond or bytesPerSecond, or both
+                  rule: has(self.messagesPerSecond) || has(self.bytesPerSecond)
+                description: For each topic or partition, over all its subscriptions.
+              subscriptionDispatchRate:
+                properties:
+                  messagesPerSecond:
+                    maximum: 2147483647
+                    minimum: 1
+                    type: integer
+                    description: Left out, no limit.
+                  bytesPerSecond:
+                    maxLength: 32
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: write a size from 1Ki to 1Ti, with a unit such as Mi, Gi or G (a bare number counts bytes, m means thousandths of a byte, and GB or gi is no unit)
+                      rule: isQuantity(string(self)) && !quantity(string(self)).isLessThan(quantity('1Ki')) && !quantity(string(self)).isGreaterThan(quantity('1Ti'))
+                    description: Such as `10Mi`. Left out, no limit.
+                type: object
+                x-kubernetes-validations:
+                - message: give messagesPerSecond or bytesPerSecond, or both
+                  rule: has(self.messagesPerSecond) || has(self.bytesPerSecond)
+                description: For each subscription.
+              maxUnackedMessagesPerConsumer:
+                maximum: 2147483647
+                minimum: 0
+                type: integer
+                description: A consumer that holds this many gets no more. 0 is no limit.
+              maxUnackedMessagesPerSubscription:
+                maximum: 2147483647
+                minimum: 0
+                type: integer
+                description: The same, for all consumers of a subscription together.
+              tenant:
+                description: The tenant's name in Pulsar. Fixed at creation.
+                maxLength: 200
+                type: string
+                x-kubernetes-validations:
+                - message: 'write one name of letters, digits and - _ = : . without a slash, a space or a line break; it cannot start with a dot, nor with __ as Pulsar''s own do'
+                  rule: self.matches('^[-=:\\w][-=:.\\w]*$') && !self.startsWith('__')
+              bundles:
+                maximum: 1024
+                minimum: 1
+                type: integer
+                description: The fewest bundles. Pulsar can split them but never merge them. Left out, 16, or more under an autoscaler.
+              autoTopicCreation:
+                properties:
+                  enabled:
+                    default: true
+                    description: Whether a client creates a topic by using it.
+                    type: boolean
+                  partitions:
+                    default: 0
+                    description: Of such a topic. With 0 it is not partitioned.
+                    maximum: 1024
+                    minimum: 0
+                    type: integer
+                type: object
+                description: Left out, the brokers' setting, which is on.
+              replicationClusters:
+                items:
+                  maxLength: 63
+                  type: string
+                  x-kubernetes-validations:
+                  - message: use only letters, digits, - and _
+                    rule: self.matches('^[A-Za-z0-9][-_A-Za-z0-9]*$')
+                maxItems: 17
+                type: array
+                description: Peers of the cluster that get a copy of each message, by their names in Pulsar. The local one is always added.
+            required:
+            - cluster
+            - tenant
+            type: object
+          status:
+            properties:
+              observedGeneration:
+                default: -1
+                description: The last generation that the operator has looked at.
+                type: integer
+              conditions:
+                items:
+                  properties:
+                    type:
+                      description: Such as `Ready`.
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      description: One word, for programs.
+                      type: string
+                    message:
+                      description: What is so, and what you can do.
+                      type: string
+                    observedGeneration:
+                      description: The generation that it describes.
+                      type: integer
+                    lastTransitionTime:
+                      description: When `status` last changed.
+                      format: date-time
+                      type: string
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - message
+                  - observedGeneration
+                  - lastTransitionTime
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+                description: '`Ready`, `Reconciling` and `Stalled`; and `DeadLetters` on a topic that declares any.'
+              name:
+                type: string
+                description: The full name, once it exists in Pulsar. For a user, its role.
+              managed:
+                items:
+                  type: string
+                type: array
+                description: The fields that the operator has set, and unsets when they leave the spec.
+              replication:
+                items:
+                  properties:
+                    cluster:
+                      description: The peer.
+                      type: string
+                    backlog:
+                      description: The entries that wait for it, over all loaded topics. What is merely on its way is left out.
+                      type: integer
+                    disconnectedTopics:
+                      description: The topics that have a backlog and no connection to it.
+                      type: integer
+                  required:
+                  - cluster
+                  - backlog
+                  - disconnectedTopics
+                  type: object
+                type: array
+                description: For each peer that it replicates to.
+            type: object
+            default: {}
+        x-kubernetes-validations:
+        - rule: (self.spec.cluster) == (oldSelf.spec.cluster)
+          message: 'this is fixed at creation, because Pulsar renames nothing: restore it, or create another resource'
+          fieldPath: .spec.cluster
+        - rule: '(has(self.spec.name) ? self.spec.name : self.metadata.name) == (has(oldSelf.spec.name) ? oldSelf.spec.name : oldSelf.metadata.name)'
+          message: 'this is fixed at creation, because Pulsar renames nothing: restore it, or create another resource'
+          fieldPath: .spec.name
+        - rule: (self.spec.tenant) == (oldSelf.spec.tenant)
+          message: 'this is fixed at creation, because Pulsar renames nothing: restore it, or create another resource'
+          fieldPath: .spec.tenant
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: pulsartopics.pulsar-operator.dev
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
+spec:
+  group: pulsar-operator.dev
+  scope: Namespaced
+  names:
+    kind: PulsarTopic
+    plural: pulsartopics
+    singular: pulsartopic
+    categories:
+    - pulsar
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Ready
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].status
+    - name: State
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Reconciling")].reason
+    - name: Cluster
+      type: string
+      jsonPath: .spec.cluster.name
+    - name: In Pulsar
+      type: string
+      jsonPath: .status.name
+    - name: Partitions
+      type: integer
+      jsonPath: .status.partitions
+    - name: Dead letters
+      type: string
+      jsonPath: .status.conditions[?(@.type=="DeadLetters")].status
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    - name: Message
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Reconciling")].message
+      priority: 1
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: A persistent topic, with its subscriptions.
+        required:
+        - spec
+        properties:
+          spec:
+            properties:
+              cluster:
+                properties:
+                  name:
+                    description: The name of a PulsarCluster.
+                    maxLength: 253
+                    type: string
+                    x-kubernetes-validations:
+                    - message: write a name of lower-case letters, digits, - and .
+                      rule: self.matches('^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+                  namespace:
+                    maxLength: 253
+                    type: string
+                    x-kubernetes-validations:
+                    - message: write a name of lower-case letters, digits, - and .
+                      rule: self.matches('^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+                    description: Its Kubernetes namespace. Left out, that of this resource.
+                required:
+                - name
+                type: object
+                description: Fixed at creation.
+              name:
+                maxLength: 200
+                type: string
+                x-kubernetes-validations:
+                - message: 'write the topic''s own name, without persistent://, tenant, namespace or -partition-N: letters, digits and - _ = : . and at the start no dot or __'
+                  rule: self.matches('^[-=:\\w][-=:.\\w]*$') && !self.startsWith('__') && !self.matches('-partition-[0-9]+$')
+                description: The name in Pulsar. Left out, the resource's. Fixed at creation.
+              deletionPolicy:
+                default: Retain
+                description: Whether deleting the resource also deletes it in Pulsar, with its messages.
+                enum:
+                - Retain
+                - Delete
+                type: string
+              retention:
+                properties:
+                  time:
+                    maxLength: 32
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: write a time in s, m (minutes), h, d or w, such as 90m, 36h or 7d; or unlimited
+                      rule: string(self).matches('(?i)^\\s*(0|unlimited|infinite|forever|-1)\\s*$') || string(self).matches('^\\s*([0-9]{1,7}([.][0-9]+)? ?[smhdwSHDW]\\s*)+$')
+                    description: How long acknowledged messages are kept, such as `7d`. Left out, `unlimited`.
+                  size:
+                    maxLength: 32
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: write a size from 1Mi, with a unit such as Mi, Gi or G (GB is no unit); or unlimited
+                      rule: string(self).matches('(?i)^\\s*(0|unlimited|infinite|forever|-1)\\s*$') || isQuantity(string(self)) && !quantity(string(self)).isLessThan(quantity('1Mi'))
+                    description: How much of them is kept for each topic or partition, such as `10Gi`. Left out, `unlimited`.
+                type: object
+                x-kubernetes-validations:
+                - message: give time or size, or both
+                  rule: has(self.time) || has(self.size)
+                description: What is kept after every subscription has acknowledged it. The limit that is reached first holds.
+              messageTTL:
+                maxLength: 32
+                x-kubernetes-int-or-string: true
+                x-kubernetes-validations:
+                - message: write a time in s, m (minutes), h, d or w, such as 90m, 36h or 7d; or unlimited
+                  rule: string(self).matches('(?i)^\\s*(0|unlimited|infinite|forever|-1)\\s*$') || string(self).matches('^\\s*([0-9]{1,7}([.][0-9]+)? ?[smhdwSHDW]\\s*)+$')
+                description: Messages that nobody has acknowledged by this age are dropped, such as `36h`. `unlimited` and 0 mean never.
+              backlogQuota:
+                properties:
+                  size:
+                    maxLength: 32
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: write a size from 1Mi, with a unit such as Mi, Gi or G (GB is no unit); or unlimited
+                      rule: string(self).matches('(?i)^\\s*(0|unlimited|infinite|forever|-1)\\s*$') || isQuantity(string(self)) && !quantity(string(self)).isLessThan(quantity('1Mi'))
+                    description: The most that may be unacknowledged, for each topic or partition. It must be below the retention's.
+                  time:
+                    maxLength: 32
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: write a time in s, m (minutes), h, d or w, such as 90m, 36h or 7d; or unlimited
+                      rule: string(self).matches('(?i)^\\s*(0|unlimited|infinite|forever|-1)\\s*$') || string(self).matches('^\\s*([0-9]{1,7}([.][0-9]+)? ?[smhdwSHDW]\\s*)+$')
+                    description: The greatest age of an unacknowledged message. It must be below the retention's.
+                  policy:
+                    default: Hold
+                    description: Past the quota, producers wait or get an error; or the oldest messages are dropped unread.
+                    enum:
+                    - Hold
+                    - Reject
+                    - Evict
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - message: give size or time, or both
+                  rule: has(self.size) || has(self.time)
+                description: How far the slowest subscription may fall behind.
+              deduplication:
+                type: boolean
+                description: Store a message once, however often its producer repeats it.
+              quorum:
+                properties:
+                  ensemble:
+                    description: Bookies that share one ledger.
+                    maximum: 5
+                    minimum: 1
+                    type: integer
+                  write:
+                    description: Copies of each message.
+                    maximum: 5
+                    minimum: 1
+                    type: integer
+                  ack:
+                    description: Copies that must be on disk before the producer is answered.
+                    maximum: 5
+                    minimum: 1
+                    type: integer
+                required:
+                - ensemble
+                - write
+                - ack
+                type: object
+                x-kubernetes-validations:
+                - fieldPath: .ack
+                  message: 'ack cannot exceed write: lower ack or raise write'
+                  rule: self.ack <= self.write
+                - fieldPath: .write
+                  message: 'write cannot exceed ensemble: lower write or raise ensemble'
+                  rule: self.write <= self.ensemble
+                description: For new ledgers.
+              publishRate:
+                properties:
+                  messagesPerSecond:
+                    maximum: 2147483647
+                    minimum: 1
+                    type: integer
+                    description: Left out, no limit.
+                  bytesPerSecond:
+                    maxLength: 32
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: write a size from 1Ki to 1Ti, with a unit such as Mi, Gi or G (a bare number counts bytes, m means thousandths of a byte, and GB or gi is no unit)
+                      rule: isQuantity(string(self)) && !quantity(string(self)).isLessThan(quantity('1Ki')) && !quantity(string(self)).isGreaterThan(quantity('1Ti'))
+                    description: Such as `10Mi`. Left out, no limit.
+                type: object
+                x-kubernetes-validations:
+                - message: give messagesPerSecond or bytesPerSecond, or both
+                  rule: has(self.messagesPerSecond) || has(self.bytesPerSecond)
+                description: For each topic or partition.
+              dispatchRate:
+                properties:
+                  messagesPerSecond:
+                    maximum: 2147483647
+                    minimum: 1
+                    type: integer
+                    description: Left out, no limit.
+                  bytesPerSecond:
+                    maxLength: 32
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: write a size from 1Ki to 1Ti, with a unit such as Mi, Gi or G (a bare number counts bytes, m means thousandths of a byte, and GB or gi is no unit)
+                      rule: isQuantity(string(self)) && !quantity(string(self)).isLessThan(quantity('1Ki')) && !quantity(string(self)).isGreaterThan(quantity('1Ti'))
+                    description: Such as `10Mi`. Left out, no limit.
+                type: object
+                x-kubernetes-validations:
+                - message: give messagesPerSecond or bytesPerSecond, or both
+                  rule: has(self.messagesPerSecond) || has(self.bytesPerSecond)
+                description: For each topic or partition, over all its subscriptions.
+              subscriptionDispatchRate:
+                properties:
+                  messagesPerSecond:
+                    maximum: 2147483647
+                    minimum: 1
+                    type: integer
+                    description: Left out, no limit.
+                  bytesPerSecond:
+                    maxLength: 32
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: write a size from 1Ki to 1Ti, with a unit such as Mi, Gi or G (a bare number counts bytes, m means thousandths of a byte, and GB or gi is no unit)
+                      rule: isQuantity(string(self)) && !quantity(string(self)).isLessThan(quantity('1Ki')) && !quantity(string(self)).isGreaterThan(quantity('1Ti'))
+                    description: Such as `10Mi`. Left out, no limit.
+                type: object
+                x-kubernetes-validations:
+                - message: give messagesPerSecond or bytesPerSecond, or both
+                  rule: has(self.messagesPerSecond) || has(self.bytesPerSecond)
+                description: For each subscription.
+              maxUnackedMessagesPerConsumer:
+                maximum: 2147483647
+                minimum: 0
+                type: integer
+                description: A consumer that holds this many gets no more. 0 is no limit.
+              maxUnackedMessagesPerSubscription:
+                maximum: 2147483647
+                minimum: 0
+                type: integer
+                description: The same, for all consumers of a subscription together.
+              tenant:
+                description: The tenant's name in Pulsar. Fixed at creation.
+                maxLength: 200
+                type: string
+                x-kubernetes-validations:
+                - message: 'write one name of letters, digits and - _ = : . without a slash, a space or a line break; it cannot start with a dot, nor with __ as Pulsar''s own do'
+                  rule: self.matches('^[-=:\\w][-=:.\\w]*$') && !self.startsWith('__')
+              namespace:
+                description: The namespace's name in Pulsar, without the tenant. Fixed at creation.
+                maxLength: 200
+                type: string
+                x-kubernetes-validations:
+                - message: 'write one name of letters, digits and - _ = : . without a slash, a space or a line break; it cannot start with a dot, nor with __ as Pulsar''s own do'
+                  rule: self.matches('^[-=:\\w][-=:.\\w]*$') && !self.startsWith('__')
+              partitions:
+                maximum: 1024
+                minimum: 0
+                type: integer
+                description: It can only grow, and not from 0, which is no partitioning. Left out, what exists, or else 0.
+              maxMessageSize:
+                maxLength: 32
+                x-kubernetes-int-or-string: true
+                x-kubernetes-validations:
+                - message: write a size from 1Ki to 256Mi, with a unit such as Mi, Gi or G (a bare number counts bytes, m means thousandths of a byte, and GB or gi is no unit)
+                  rule: isQuantity(string(self)) && !quantity(string(self)).isLessThan(quantity('1Ki')) && !quantity(string(self)).isGreaterThan(quantity('256Mi'))
+                description: A limit below the cluster's.
+              subscriptions:
+                description: They are created ahead of their consumers. One that is removed from here stays in Pulsar.
+                items:
+                  properties:
+                    name:
+                      description: As consumers give it.
+                      maxLength: 200
+                      type: string
+                      x-kubernetes-validations:
+                      - message: 'write one name of letters, digits and - _ = : . without a slash, a space or a line break; it cannot start with a dot, nor with __ as Pulsar''s own do'
+                        rule: self.matches('^[-=:\\w][-=:.\\w]*$') && !self.startsWith('__')
+                    startAt:
+                      default: Earliest
+                      description: Where it begins, if it does not exist yet.
+                      enum:
+                      - Earliest
+                      - Latest
+                      type: string
+                    deadLetter:
+                      properties:
+                        topic:
+                          maxLength: 200
+                          type: string
+                          x-kubernetes-validations:
+                          - message: 'write the topic''s own name, without persistent://, tenant, namespace or -partition-N: letters, digits and - _ = : . and at the start no dot or __'
+                            rule: self.matches('^[-=:\\w][-=:.\\w]*$') && !self.startsWith('__') && !self.matches('-partition-[0-9]+$')
+                          description: A topic of the same namespace. Left out, the names that Pulsar's clients choose by default.
+                      type: object
+                      description: Create the dead-letter topic, keep its messages, and raise the alarm at the first.
+                    retry:
+                      properties:
+                        topic:
+                          maxLength: 200
+                          type: string
+                          x-kubernetes-validations:
+                          - message: 'write the topic''s own name, without persistent://, tenant, namespace or -partition-N: letters, digits and - _ = : . and at the start no dot or __'
+                            rule: self.matches('^[-=:\\w][-=:.\\w]*$') && !self.startsWith('__') && !self.matches('-partition-[0-9]+$')
+                          description: A topic of the same namespace. Left out, the names that Pulsar's clients choose by default.
+                      type: object
+                      description: Create the retry topic, with a subscription of this name.
+                    replay:
+                      properties:
+                        id:
+                          description: Each id is replayed once. Change it to replay again.
+                          maxLength: 63
+                          type: string
+                          x-kubernetes-validations:
+                          - message: use only letters, digits and - _ . and put a number in quotes
+                            rule: self.matches('^[-.\\w]+$')
+                        to:
+                          description: An age such as `2h`, a time with its zone, a message id, `earliest` or `latest`.
+                          maxLength: 64
+                          type: string
+                      required:
+                      - id
+                      - to
+                      type: object
+                      description: Move the subscription, once.
+                  required:
+                  - name
+                  type: object
+                maxItems: 100
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+            required:
+            - cluster
+            - tenant
+            - namespace
+            type: object
+          status:
+            properties:
+              observedGeneration:
+                default: -1
+                description: The last generation that the operator has looked at.
+                type: integer
+              conditions:
+                items:
+                  properties:
+                    type:
+                      description: Such as `Ready`.
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      description: One word, for programs.
+                      type: string
+                    message:
+                      description: What is so, and what you can do.
+                      type: string
+                    observedGeneration:
+                      description: The generation that it describes.
+                      type: integer
+                    lastTransitionTime:
+                      description: When `status` last changed.
+                      format: date-time
+                      type: string
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - message
+                  - observedGeneration
+                  - lastTransitionTime
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+                description: '`Ready`, `Reconciling` and `Stalled`; and `DeadLetters` on a topic that declares any.'
+              name:
+                type: string
+                description: The full name, once it exists in Pulsar. For a user, its role.
+              managed:
+                items:
+                  type: string
+                type: array
+                description: The fields that the operator has set, and unsets when they leave the spec.
+              partitions:
+                type: integer
+                description: As Pulsar has them.
+              subscriptions:
+                items:
+                  properties:
+                    name:
+                      description: The subscription.
+                      type: string
+                    deadLetters:
+                      type: integer
+                      description: The entries in its dead-letter topics that nobody has acknowledged.
+                    replayed:
+                      type: string
+                      description: The id of the replay that has been done.
+                  required:
+                  - name
+                  type: object
+                type: array
+                description: Those of the spec.
+            type: object
+            default: {}
+        x-kubernetes-validations:
+        - rule: (self.spec.cluster) == (oldSelf.spec.cluster)
+          message: 'this is fixed at creation, because Pulsar renames nothing: restore it, or create another resource'
+          fieldPath: .spec.cluster
+        - rule: '(has(self.spec.name) ? self.spec.name : self.metadata.name) == (has(oldSelf.spec.name) ? oldSelf.spec.name : oldSelf.metadata.name)'
+          message: 'this is fixed at creation, because Pulsar renames nothing: restore it, or create another resource'
+          fieldPath: .spec.name
+        - rule: (self.spec.tenant) == (oldSelf.spec.tenant)
+          message: 'this is fixed at creation, because Pulsar renames nothing: restore it, or create another resource'
+          fieldPath: .spec.tenant
+        - rule: (self.spec.__namespace__) == (oldSelf.spec.__namespace__)
+          message: 'this is fixed at creation, because Pulsar renames nothing: restore it, or create another resource'
+          fieldPath: .spec.namespace
+        - rule: has(self.spec.name) || !self.metadata.name.matches('-partition-[0-9]+$')
+          message: Pulsar keeps names that end so for partitions
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: pulsarusers.pulsar-operator.dev
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
+spec:
+  group: pulsar-operator.dev
+  scope: Namespaced
+  names:
+    kind: PulsarUser
+    plural: pulsarusers
+    singular: pulsaruser
+    categories:
+    - pulsar
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Ready
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].status
+    - name: State
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Reconciling")].reason
+    - name: Cluster
+      type: string
+      jsonPath: .spec.cluster.name
+    - name: Secret
+      type: string
+      jsonPath: .status.secretName
+    - name: Expires
+      type: string
+      jsonPath: .status.tokenExpires
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    - name: Message
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Reconciling")].message
+      priority: 1
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: An application's rights, and a Secret with its token.
+        required:
+        - spec
+        properties:
+          spec:
+            properties:
+              cluster:
+                properties:
+                  name:
+                    description: The name of a PulsarCluster.
+                    maxLength: 253
+                    type: string
+                    x-kubernetes-validations:
+                    - message: write a name of lower-case letters, digits, - and .
+                      rule: self.matches('^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+                  namespace:
+                    maxLength: 253
+                    type: string
+                    x-kubernetes-validations:
+                    - message: write a name of lower-case letters, digits, - and .
+                      rule: self.matches('^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+                    description: Its Kubernetes namespace. Left out, that of this resource.
+                required:
+                - name
+                type: object
+                description: Fixed at creation.
+              permissions:
+                description: What it may do. To consume a PulsarTopic includes the use of its retry and dead-letter topics.
+                items:
+                  properties:
+                    tenant:
+                      description: The tenant's name in Pulsar.
+                      maxLength: 200
+                      type: string
+                      x-kubernetes-validations:
+                      - message: 'write one name of letters, digits and - _ = : . without a slash, a space or a line break; it cannot start with a dot, nor with __ as Pulsar''s own do'
+                        rule: self.matches('^[-=:\\w][-=:.\\w]*$') && !self.startsWith('__')
+                    namespace:
+                      description: The namespace's name in Pulsar, without the tenant.
+                      maxLength: 200
+                      type: string
+                      x-kubernetes-validations:
+                      - message: 'write one name of letters, digits and - _ = : . without a slash, a space or a line break; it cannot start with a dot, nor with __ as Pulsar''s own do'
+                        rule: self.matches('^[-=:\\w][-=:.\\w]*$') && !self.startsWith('__')
+                    topic:
+                      maxLength: 200
+                      type: string
+                      x-kubernetes-validations:
+                      - message: 'write the topic''s own name, without persistent://, tenant, namespace or -partition-N: letters, digits and - _ = : . and at the start no dot or __'
+                        rule: self.matches('^[-=:\\w][-=:.\\w]*$') && !self.startsWith('__') && !self.matches('-partition-[0-9]+$')
+                      description: Left out, every topic of the namespace.
+                    actions:
+                      description: '`produce`, `consume` or both.'
+                      items:
+                        enum:
+                        - produce
+                        - consume
+                        type: string
+                      maxItems: 2
+                      minItems: 1
+                      type: array
+                  required:
+                  - tenant
+                  - namespace
+                  - actions
+                  type: object
+                maxItems: 200
+                minItems: 1
+                type: array
+              secretName:
+                maxLength: 253
+                type: string
+                x-kubernetes-validations:
+                - message: write a name of lower-case letters, digits, - and .
+                  rule: self.matches('^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+                description: The Secret to create, with `serviceUrl`, `webServiceUrl`, `token` and `ca.crt`. Left out, the resource's name.
+              tokenLifetime:
+                default: 30d
+                description: The token is renewed when half of this has passed.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: write a time from 1m to 3650d, in s, m, h or d, such as 90s, 10m or 1h30m
+                  rule: self.matches('^\\s*([0-9]{1,7}([.][0-9]+)? ?[smhdSHD]\\s*)+$')
+            required:
+            - cluster
+            - permissions
+            type: object
+          status:
+            properties:
+              observedGeneration:
+                default: -1
+                description: The last generation that the operator has looked at.
+                type: integer
+              conditions:
+                items:
+                  properties:
+                    type:
+                      description: Such as `Ready`.
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      description: One word, for programs.
+                      type: string
+                    message:
+                      description: What is so, and what you can do.
+                      type: string
+                    observedGeneration:
+                      description: The generation that it describes.
+                      type: integer
+                    lastTransitionTime:
+                      description: When `status` last changed.
+                      format: date-time
+                      type: string
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - message
+                  - observedGeneration
+                  - lastTransitionTime
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+                description: '`Ready`, `Reconciling` and `Stalled`; and `DeadLetters` on a topic that declares any.'
+              name:
+                type: string
+                description: The full name, once it exists in Pulsar. For a user, its role.
+              managed:
+                items:
+                  type: string
+                type: array
+                description: The fields that the operator has set, and unsets when they leave the spec.
+              secretName:
+                type: string
+                description: The Secret, once it exists.
+              tokenExpires:
+                type: string
+                description: When the token in it does.
+                format: date-time
+            type: object
+            default: {}
+        x-kubernetes-validations:
+        - rule: (self.spec.cluster) == (oldSelf.spec.cluster)
+          message: 'this is fixed at creation, because Pulsar renames nothing: restore it, or create another resource'
+          fieldPath: .spec.cluster
+        - rule: '(has(self.spec.secretName) ? self.spec.secretName : self.metadata.name) == (has(oldSelf.spec.secretName) ? oldSelf.spec.secretName : oldSelf.metadata.name)'
+          message: 'this is fixed at creation, because Pulsar renames nothing: restore it, or create another resource'
+          fieldPath: .spec.secretName
 {{- end }}

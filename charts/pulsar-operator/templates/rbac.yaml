@@ -1,6 +1,9 @@
 {{- define "pulsar-operator.rules.clusters" -}}
 - {apiGroups: [pulsar-operator.dev], resources: [pulsarclusters], verbs: [get, list, watch]}
 - {apiGroups: [pulsar-operator.dev], resources: [pulsarclusters/status], verbs: [update]}
+{{- range list "pulsartenants" "pulsarnamespaces" "pulsartopics" "pulsarusers" }}
+- {apiGroups: [pulsar-operator.dev], resources: [{{ . }}, {{ . }}/status], verbs: [get, list, watch, patch]}
+{{- end }}
 - {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch, create, patch, update, delete]}
 {{- /* OpenShift asks for delete before it lets a re-created resource take over a child. */}}
 - {apiGroups: [""], resources: [secrets, services], verbs: [get, list, watch, create, patch, delete]}

@@ -9,6 +9,7 @@ from urllib.parse import quote
 
 import aiohttp
 import msgspec
+from prometheus_client import Counter
 from yarl import URL
 
 from pulsar_operator.api.names import dashed
@@ -22,14 +23,32 @@ READ_SECONDS = 8
 TRIES = 3
 MAX_ANSWER_BYTES = 64 << 20
 FAILURES = (aiohttp.ClientError, OSError, ValueError, KeyError)
+WRITES = Counter("pulsar_operator_admin_writes", "Calls to the brokers' admin API that change something")
 
 
 class BrokerError(Exception):
     """The message never quotes an answer or a header, so it is safe to show."""
 
-    def __init__(self, message: str, status: int = 0, location: str = "") -> None:
+    def __init__(self, message: str, status: int = 0, location: str = "", reason: str = "") -> None:
         super().__init__(message)
         self.status, self.location = status, location
+        self.reason = reason
+        """Pulsar's own words for refusing. They can repeat what the request held."""
+
+
+class _Refused(msgspec.Struct):
+    reason: str
+
+
+def _reason(answer: bytearray) -> str:
+    try:
+        return " ".join(decode(answer, _Refused).reason.split())[:300]
+    except BrokerError:
+        return ""
+
+
+class Answer(bytearray):
+    headers: Mapping[str, str]
 
 
 def decode(answer: bytearray, shape: type[T]) -> T:
@@ -47,40 +66,52 @@ def topic_path(topic: str) -> str:
 class BrokerApi:
     """Calls go to one pod's address and never follow a redirect, so the token reaches only the cluster's own pods."""
 
-    def __init__(self, connection: dict[str, bytes], tunnels: Mapping[str, int] | None = None) -> None:
+    def __init__(self, connection: Mapping[str, bytes], tunnels: Mapping[str, int] | None = None) -> None:
         """`tunnels` has the local port that leads to each pod's address, for a caller outside Kubernetes."""
-        self._service, self._tunnels = URL(connection["webServiceUrl"].decode()), tunnels
-        headers = {"Authorization": f"Bearer {connection['token'].decode()}"} if "token" in connection else {}
+        self._tunnels, self._session = tunnels, aiohttp.ClientSession(headers={"Content-Type": "application/json"})
+        self._ids: dict[str, str] = {}
+        self._owners: dict[str, str] = {}
+        self.use(connection)
+
+    def use(self, connection: Mapping[str, bytes]) -> None:
+        self._service = URL(connection.get("webServiceUrl", b"").decode())
+        self._headers = {"Authorization": f"Bearer {connection['token'].decode()}"} if "token" in connection else {}
         self.tls = ssl.create_default_context(cadata=connection["ca.crt"].decode()) if "ca.crt" in connection else None
         if self.tls:
             # As Pulsar's clients do: any certificate in ca.crt is an anchor, whatever its profile.
             self.tls.verify_flags = ssl.VERIFY_X509_PARTIAL_CHAIN
-        self._ids: dict[str, str] = {}
-        self._session = aiohttp.ClientSession(headers=headers | {"Content-Type": "application/json"})
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
         await self._session.close()
 
-    async def call(self, method: str, ip: str | None, path: str, seconds: float, body: object = None) -> bytearray:
+    async def call(self, method: str, ip: str | None, path: str, seconds: float, body: object = None) -> Answer:
         """Without `ip`, through the Service. `path` is already quoted."""
+        if self._session.closed:
+            raise BrokerError("the cluster is gone")
         root = self._service.with_host(ip) if ip else self._service
         if self._tunnels is not None:
             root = root.with_host(LOOPBACK).with_port(self._tunnels[ip or ""])
+        WRITES.inc(method != "GET")
         url = URL(f"{root}/{path}", encoded=True)
         try:
             async with self._session.request(
                 method,
                 url,
                 json=body,
+                headers=self._headers,
                 ssl=self.tls or True,
                 server_hostname=self._service.host if self.tls else None,
                 allow_redirects=False,
                 timeout=aiohttp.ClientTimeout(total=seconds, sock_connect=2),
             ) as response:
-                answer = bytearray()
+                answer = Answer()
+                answer.headers = response.headers
                 async for chunk in response.content.iter_any():
                     answer += chunk
                     if len(answer) > MAX_ANSWER_BYTES:
@@ -92,19 +123,18 @@ class BrokerApi:
         except FAILURES as error:
             raise BrokerError(f"the call failed with {type(error).__name__}") from None
         if response.status >= HTTPStatus.MULTIPLE_CHOICES:
-            raise BrokerError(
-                f"the broker answered {response.status}", response.status, response.headers.get("Location", "")
-            )
+            location = response.headers.get("Location", "")
+            raise BrokerError(f"the broker answered {response.status}", response.status, location, _reason(answer))
         return answer
 
     async def call_owner(
-        self, method: str, ips: Sequence[str], path: str, seconds: float, body: object = None
-    ) -> bytearray:
-        """Begins at the first of the brokers, and follows redirects among them."""
-        ip, query = ips[0], ""
+        self, method: str, ips: Sequence[str], path: str, seconds: float, body: object = None, subject: str = ""
+    ) -> Answer:
+        """Follows redirects among the brokers, from the first or from the one that last answered about `subject`."""
+        ip, query = known if (known := self._owners.pop(subject, "")) in ips else ips[0], ""
         for _ in range(TRIES):
             try:
-                return await self.call(method, ip, path + query, seconds, body)
+                answer = await self.call(method, ip, path + query, seconds, body)
             except BrokerError as error:
                 location = URL(error.location)
                 owner = next((each for each in ips if (location.host or "").startswith(f"{dashed(each)}.")), None)
@@ -112,6 +142,9 @@ class BrokerApi:
                     raise
                 ip, is_chosen = owner, location.query.get("authoritative") == "true"
                 query = f"{'&' if '?' in path else '?'}authoritative=true" if is_chosen else ""
+            else:
+                self._owners |= {subject: ip} if subject else {}
+                return answer
         raise BrokerError("the brokers keep redirecting")
 
     async def broker_id(self, ip: str) -> str:

@@ -5,6 +5,7 @@ import asyncio
 from pulsar_operator.admin import bookie, broker, zookeeper
 from pulsar_operator.admin.brokers import Brokers
 from pulsar_operator.admin.canary import Canary
+from pulsar_operator.admin.resources import Resources
 from pulsar_operator.admin.topics import Topics
 from pulsar_operator.api.observation import Verdict
 
@@ -30,6 +31,7 @@ class Pulsar:
     can_publish = staticmethod(broker.can_publish)
     brokers = Brokers
     topics = Topics
+    resources = Resources
     canary = Canary
     bookie_sample = staticmethod(bookie.sample)
     disk_use = staticmethod(bookie.disk_use)

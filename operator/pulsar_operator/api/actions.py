@@ -81,7 +81,7 @@ class SetReadOnly:
 
 @dataclass(frozen=True)
 class Announce:
-    """Post an Event on the PulsarCluster."""
+    """Post an Event on the resource."""
 
     reason: str
     message: str

@@ -22,6 +22,7 @@ from pulsar_operator.api.fields import (
 )
 from pulsar_operator.api.guard import Guard
 from pulsar_operator.api.monitoring import Monitoring
+from pulsar_operator.api.peers import MAX_DELEGATIONS, MAX_PEERS, ClusterName, Delegation, Peer
 from pulsar_operator.api.security import Security
 from pulsar_operator.api.window import MAX_WINDOWS, Window
 
@@ -233,14 +234,7 @@ class ClusterSpec(Model):
         | None
     ) = None
     """A full image reference, which may pin a digest. Left out, `<pulsar.repository>:<version>`."""
-    cluster_name: (
-        Annotated[
-            str,
-            Field(max_length=63),
-            checked("self.matches('^[A-Za-z0-9][-_A-Za-z0-9]*$')", "use only letters, digits, - and _"),
-        ]
-        | None
-    ) = None
+    cluster_name: ClusterName | None = None
     """Pulsar's own name for the cluster. Left out, the resource's name. Fixed at creation."""
     max_message_size: Annotated[Size, size_between("64Ki", "256Mi")] = "5Mi"
     """The one input for every frame limit and memory bound."""
@@ -262,6 +256,10 @@ class ClusterSpec(Model):
     """For Prometheus."""
     maintenance_windows: list[Window] = Field(default_factory=list, max_length=MAX_WINDOWS)
     """Restarts that repair nothing wait for one of these. Left out, any time will do."""
+    delegations: list[Delegation] = Field(default_factory=list, max_length=MAX_DELEGATIONS)
+    """Which other Kubernetes namespaces may manage which tenants. The cluster's own may manage all."""
+    peers: list[Peer] = Field(default_factory=list, max_length=MAX_PEERS)
+    """Clusters that namespaces may replicate to."""
 
     @property
     def max_message_bytes(self) -> int:

@@ -1,13 +1,20 @@
-"""Turns the models into a CustomResourceDefinition with a structural schema."""
+"""Turns the models into CustomResourceDefinitions with structural schemas."""
 
 from pydantic import BaseModel
 
 from pulsar_operator.api.cluster import ClusterSpec
+from pulsar_operator.api.declared import NAMESPACE, TENANT, TOPIC, USER
+from pulsar_operator.api.declared_status import DeclaredStatus, NamespaceStatus, TopicStatus, UserStatus
 from pulsar_operator.api.fields import Object, rule, validations
+from pulsar_operator.api.messaging import NamespaceSpec, TenantSpec, TopicSpec
 from pulsar_operator.api.names import GROUP, VERSION
 from pulsar_operator.api.status import ClusterStatus
+from pulsar_operator.api.user import UserSpec
 
 MAX_NAME_LENGTH = 40
+_CONDITION = '.status.conditions[?(@.type=="{}")].{}'
+# CEL reserves the word namespace.
+_PARENTS = {"tenant": "tenant", "namespace": "__namespace__"}
 
 
 def _structural(node: Object, definitions: Object) -> Object:
@@ -50,6 +57,44 @@ def _column(name: str, path: str, kind: str = "string", priority: int = 0) -> Ob
     return {"name": name, "type": kind, "jsonPath": path} | ({"priority": priority} if priority else {})
 
 
+def _schema(description: str, spec: type[BaseModel], status: type[BaseModel]) -> Object:
+    # With no status at all, Flux and Helm would take a new resource for healthy.
+    properties = {"spec": schema_of(spec), "status": schema_of(status) | {"default": {}}}
+    return {"type": "object", "description": description, "required": ["spec"], "properties": properties}
+
+
+def _definition(kind: str, schema: Object, columns: list[Object], **subresources: Object) -> Object:
+    version = {
+        "name": VERSION,
+        "served": True,
+        "storage": True,
+        "subresources": {"status": {}, **subresources},
+        "additionalPrinterColumns": [
+            _column("Ready", _CONDITION.format("Ready", "status")),
+            _column("State", _CONDITION.format("Reconciling", "reason")),
+            *columns,
+            _column("Age", ".metadata.creationTimestamp", "date"),
+            _column("Message", _CONDITION.format("Reconciling", "message"), priority=1),
+        ],
+        "schema": {"openAPIV3Schema": schema},
+    }
+    names = {"kind": kind, "plural": f"{kind.lower()}s", "singular": kind.lower(), "categories": ["pulsar"]}
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        # Removing the definition would remove every resource, so neither Helm nor a prune may do it.
+        "metadata": {
+            "name": f"{names['plural']}.{GROUP}",
+            "annotations": {
+                "helm.sh/resource-policy": "keep",
+                "argocd.argoproj.io/sync-options": "Prune=false,Delete=false",
+                "kustomize.toolkit.fluxcd.io/prune": "disabled",
+            },
+        },
+        "spec": {"group": GROUP, "scope": "Namespaced", "names": names, "versions": [version]},
+    }
+
+
 def cluster_definition() -> Object:
     cluster_name = "has({0}.spec.clusterName) ? {0}.spec.clusterName : {0}.metadata.name"
     rules = validations(
@@ -68,51 +113,58 @@ def cluster_definition() -> Object:
         _fixed(".spec.bookies.journal.count", "{0}.spec.bookies.journal.count"),
         _fixed(".spec.bookies.ledgers.count", "{0}.spec.bookies.ledgers.count"),
     )
-    # With no status at all, Flux and Helm would take a new resource for healthy.
-    properties = {"spec": schema_of(ClusterSpec), "status": schema_of(ClusterStatus) | {"default": {}}}
-    root = {
-        "type": "object",
-        "description": "An Apache Pulsar cluster.",
-        "required": ["spec"],
-        "properties": properties,
+    scale = {
+        "specReplicasPath": ".spec.brokers.replicas",
+        "statusReplicasPath": ".status.brokers.replicas",
+        "labelSelectorPath": ".status.brokers.selector",
     }
-    version = {
-        "name": VERSION,
-        "served": True,
-        "storage": True,
-        "subresources": {
-            "status": {},
-            "scale": {
-                "specReplicasPath": ".spec.brokers.replicas",
-                "statusReplicasPath": ".status.brokers.replicas",
-                "labelSelectorPath": ".status.brokers.selector",
-            },
-        },
-        "additionalPrinterColumns": [
-            _column("Ready", '.status.conditions[?(@.type=="Ready")].status'),
-            _column("State", '.status.conditions[?(@.type=="Reconciling")].reason'),
-            _column("Version", ".spec.version"),
-            _column("ZooKeeper", ".status.zookeeper.ready"),
-            _column("Bookies", ".status.bookies.ready"),
-            _column("Brokers", ".status.brokers.ready"),
-            _column("Age", ".metadata.creationTimestamp", "date"),
-            _column("URL", ".status.serviceUrl", priority=1),
-            _column("Message", '.status.conditions[?(@.type=="Reconciling")].message', priority=1),
-        ],
-        "schema": {"openAPIV3Schema": root | rules},
-    }
-    names = {"kind": "PulsarCluster", "plural": "pulsarclusters", "singular": "pulsarcluster", "categories": ["pulsar"]}
-    return {
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "kind": "CustomResourceDefinition",
-        # Removing the definition would remove every cluster's pods, so neither Helm nor a prune may do it.
-        "metadata": {
-            "name": f"pulsarclusters.{GROUP}",
-            "annotations": {
-                "helm.sh/resource-policy": "keep",
-                "argocd.argoproj.io/sync-options": "Prune=false,Delete=false",
-                "kustomize.toolkit.fluxcd.io/prune": "disabled",
-            },
-        },
-        "spec": {"group": GROUP, "scope": "Namespaced", "names": names, "versions": [version]},
-    }
+    columns = [
+        _column("Version", ".spec.version"),
+        _column("ZooKeeper", ".status.zookeeper.ready"),
+        _column("Bookies", ".status.bookies.ready"),
+        _column("Brokers", ".status.brokers.ready"),
+        _column("URL", ".status.serviceUrl", priority=1),
+    ]
+    schema = _schema("An Apache Pulsar cluster.", ClusterSpec, ClusterStatus) | rules
+    return _definition("PulsarCluster", schema, columns, scale=scale)
+
+
+def _identity(path: str, value: str) -> Object:
+    cure = "this is fixed at creation, because Pulsar renames nothing: restore it, or create another resource"
+    return rule(f"({value.format('self')}) == ({value.format('oldSelf')})", cure, path)
+
+
+def _declared_definition(kind: str, schema: Object, *columns: Object) -> Object:
+    fields, name = schema["properties"]["spec"]["properties"], "secretName" if kind == USER else "name"
+    rules = [
+        _identity(".spec.cluster", "{0}.spec.cluster"),
+        _identity(f".spec.{name}", f"has({{0}}.spec.{name}) ? {{0}}.spec.{name} : {{0}}.metadata.name"),
+        *(_identity(f".spec.{each}", f"{{0}}.spec.{cel}") for each, cel in _PARENTS.items() if each in fields),
+    ]
+    if kind == TOPIC:
+        is_partition = "self.metadata.name.matches('-partition-[0-9]+$')"
+        rules.append(rule(f"has(self.spec.name) || !{is_partition}", "Pulsar keeps names that end so for partitions"))
+    shown = [_column("Cluster", ".spec.cluster.name"), *columns]
+    return _definition(kind, schema | validations(*rules), shown)
+
+
+def definitions() -> list[Object]:
+    name = _column("In Pulsar", ".status.name")
+    return [
+        cluster_definition(),
+        _declared_definition(TENANT, _schema("A tenant.", TenantSpec, DeclaredStatus), name),
+        _declared_definition(NAMESPACE, _schema("A namespace of a tenant.", NamespaceSpec, NamespaceStatus), name),
+        _declared_definition(
+            TOPIC,
+            _schema("A persistent topic, with its subscriptions.", TopicSpec, TopicStatus),
+            name,
+            _column("Partitions", ".status.partitions", "integer"),
+            _column("Dead letters", _CONDITION.format("DeadLetters", "status")),
+        ),
+        _declared_definition(
+            USER,
+            _schema("An application's rights, and a Secret with its token.", UserSpec, UserStatus),
+            _column("Secret", ".status.secretName"),
+            _column("Expires", ".status.tokenExpires"),
+        ),
+    ]

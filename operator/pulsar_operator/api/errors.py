@@ -1,4 +1,4 @@
-"""The one error that a person has to act on."""
+"""Why a resource is not carried out."""
 
 from pydantic import ValidationError
 
@@ -9,6 +9,14 @@ class Refusal(Exception):
     """The resource cannot be carried out. The message names the field and the cure, and ends up in `Stalled`."""
 
     def __init__(self, message: str, reason: str = "InvalidSpec") -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
+class Waiting(Exception):
+    """For something that comes without a person, or that they may be about to apply."""
+
+    def __init__(self, reason: str, message: str) -> None:
         super().__init__(message)
         self.reason = reason
 

@@ -40,6 +40,11 @@ def checked(expression: str, message: str) -> Any:
     return Field(json_schema_extra=validations(rule(expression, message)))
 
 
+def keyed_by(name: str) -> Any:
+    """For a list whose items must differ in that field."""
+    return Field(json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": [name]})
+
+
 def amount(quantity: str | float) -> Decimal:
     # It takes half a second to import, which most commands of the plugin need not pay.
     from kubernetes.utils import parse_quantity

@@ -24,6 +24,10 @@ def is_topic(target: str) -> bool:
     return target.startswith(TOPIC_SCHEME)
 
 
+def is_system_topic(name: str) -> bool:
+    return "/__" in name
+
+
 def namespace_of(target: str) -> str:
     return "/".join(target.removeprefix(TOPIC_SCHEME).split("/")[:2])
 
@@ -118,6 +122,8 @@ class Throttle(Model):
     """The bytes a second that all topics together may publish."""
     ceiling: float
     """The rate at which clients were last harmed."""
+    has_met_ceiling: bool = False
+    """They were harmed there again. The first reading of it is rough."""
     cap: int
     culprits: dict[str, datetime]
     """When each topic last pushed against the cap."""

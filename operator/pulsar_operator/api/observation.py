@@ -4,6 +4,7 @@ import base64
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from pulsar_operator.api.declared import ClusterKey
 from pulsar_operator.api.fields import Object
 from pulsar_operator.api.guard import GuardReport
 from pulsar_operator.api.ledgers import DiskUse, Survey
@@ -72,6 +73,15 @@ class Verdict:
     detail: str = ""
 
 
+@dataclass(frozen=True)
+class Remote:
+    """A PulsarCluster that is listed as a peer."""
+
+    resource: Object
+    admin: dict[str, bytes] = field(default_factory=dict, repr=False)
+    token_key: bytes = field(default=b"", repr=False)
+
+
 @dataclass
 class Observation:
     resource: Object
@@ -96,6 +106,8 @@ class Observation:
     warnings: dict[str, Object] = field(default_factory=dict)
     """The latest Warning Event about each object, by its UID. Read only while something has not started."""
     user_tls_secret: Object | None = None
+    remotes: dict[ClusterKey, Remote] = field(default_factory=dict)
+    peer_secrets: dict[str, dict[str, bytes]] = field(default_factory=dict)
     can_publish: Verdict | None = None
     """This and the fields below come from checks in the background; they are absent until those finish."""
     broker_health: dict[str, Verdict] = field(default_factory=dict)

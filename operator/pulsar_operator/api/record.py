@@ -84,6 +84,10 @@ class Record(Model):
     """For each of those, the operator's values that may be in ZooKeeper. Any other was set by hand."""
     declared: dict[str, str] | None = None
     """The dynamic settings of the latest spec that was accepted."""
+    peers: dict[str, str] | None = None
+    """For each peer that there ever was, a digest of the way to it."""
+    peer_changes: int | None = None
+    """How often one of those has changed. Brokers keep their client for a peer until they restart."""
 
     @classmethod
     def read(cls, config_map: Object) -> Self:

@@ -48,6 +48,23 @@ class Topic(Intake, kw_only=True):
     storage_size: int = 0
 
 
+class Backlog(_Report):
+    msg_backlog: int
+
+
+class Replicator(_Report):
+    connected: bool
+    replication_backlog: int
+    msg_rate_out: float
+
+
+class Outflow(_Report):
+    """What waits to leave a topic."""
+
+    subscriptions: dict[str, Backlog]
+    replication: dict[str, Replicator] = field(default_factory=dict)
+
+
 class SubscriptionDetails(_Report):
     """What only a call for one topic tells."""
 

@@ -1,18 +1,19 @@
 """The status of a PulsarCluster."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
 from pulsar_operator.api.autoscale import AutoscaleStatus
 from pulsar_operator.api.cluster import Quorum
-from pulsar_operator.api.fields import Model
+from pulsar_operator.api.fields import Model, keyed_by
 from pulsar_operator.api.guard import GuardStatus
+from pulsar_operator.api.peers import PeerStatus
 
 
 class Condition(Model):
     type: str
-    """`Ready`, `Reconciling`, `Stalled`, `Degraded` or `StorageIsolated`."""
+    """Such as `Ready`."""
     status: Literal["True", "False", "Unknown"]
     """Whether it holds."""
     reason: str
@@ -43,10 +44,8 @@ class TierStatus(Model):
 class ClusterStatus(Model):
     observed_generation: int = -1
     """The last generation that the operator has looked at."""
-    conditions: list[Condition] | None = Field(
-        None, json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]}
-    )
-    """The state of the cluster."""
+    conditions: Annotated[list[Condition], keyed_by("type")] | None = None
+    """`Ready`, `Reconciling`, `Stalled`, `Degraded` and `StorageIsolated`."""
     service_url: str | None = None
     """For producers and consumers."""
     web_service_url: str | None = None
@@ -69,6 +68,8 @@ class ClusterStatus(Model):
     """The autoscaler's last decision."""
     guard: GuardStatus | None = None
     """What the overload guard is doing."""
+    peers: list[PeerStatus] | None = None
+    """Those of `spec.peers`."""
 
     def condition(self, name: str) -> Condition | None:
         return next((condition for condition in self.conditions or [] if condition.type == name), None)

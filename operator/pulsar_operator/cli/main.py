@@ -5,6 +5,7 @@ import logging
 import sys
 from collections.abc import Callable
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -227,6 +228,49 @@ def replace_bookie(kubectl: Kubectl, bookie: str, name: str | None) -> None:
     unchanged = {"resourceVersion": cluster["metadata"]["resourceVersion"]}
     kubectl.patch(cluster, {"metadata": unchanged, "spec": {"bookies": {"replace": sorted({*pending, member})}}})
     click.echo(f"{member} is now in spec.bookies.replace. {GIT_NOTE}")
+
+
+def subscription_command(command: F) -> click.Command:
+    parts = (
+        click.argument("topic"),
+        click.argument("subscription"),
+        cluster_name,
+        click.option("-y", "--yes", is_flag=True, help="Do not ask."),
+        click.option("--dry-run", is_flag=True, help="Only show what would happen."),
+        kubectl_flags,
+    )
+    decorated = pass_kubectl(command)
+    for part in reversed(parts):
+        decorated = part(decorated)
+    return commands.command()(decorated)
+
+
+def _confirm(yes: bool, dry_run: bool, question: str) -> bool:
+    return not dry_run and (yes or click.confirm(question, abort=True))
+
+
+@subscription_command
+@click.option("--to", required=True, help="An age such as 2h, a time with its zone, a message id, earliest or latest.")
+def replay(kubectl: Kubectl, topic: str, subscription: str, name: str | None, to: str, **asking: bool) -> None:
+    """Move a subscription, after showing what it would get again. TOPIC is a PulsarTopic or a full name."""
+    import asyncio
+
+    from pulsar_operator.cli import subscriptions
+
+    found = subscriptions.find(kubectl, name, topic, subscription)
+    asyncio.run(subscriptions.replay(found, to, partial(_confirm, asking["yes"], asking["dry_run"])))
+
+
+@subscription_command
+@click.option("--force", is_flag=True, help="Even if it has consumers.")
+def unsubscribe(kubectl: Kubectl, topic: str, subscription: str, name: str | None, force: bool, **asking: bool) -> None:
+    """Remove a subscription, after showing the backlog that would be dropped."""
+    import asyncio
+
+    from pulsar_operator.cli import subscriptions
+
+    found = subscriptions.find(kubectl, name, topic, subscription)
+    asyncio.run(subscriptions.unsubscribe(found, force, partial(_confirm, asking["yes"], asking["dry_run"])))
 
 
 def main() -> None:

@@ -2,13 +2,14 @@
 
 import logging
 import time
+from datetime import datetime
 from http import HTTPStatus
 
 from pulsar_operator.admin.pulsar import Pulsar
 from pulsar_operator.api.actions import Action, Announce, Apply, Delete, Patch, Relocate, SetReadOnly, Store
 from pulsar_operator.api.errors import Refusal, name_taken
 from pulsar_operator.api.fields import Object
-from pulsar_operator.api.names import OPERATOR, is_ours
+from pulsar_operator.api.names import GROUP, OPERATOR, VERSION, is_ours
 from pulsar_operator.api.observation import Observation
 from pulsar_operator.controllers.observe import leader_ip
 from pulsar_operator.controllers.traffic import TrafficWatch
@@ -36,14 +37,14 @@ async def _store(kube: Kube, manifest: Object, earlier: Object | None) -> None:
         await kube.create(manifest)
 
 
-async def announce(kube: Kube, seen: Observation, news: Announce) -> None:
-    meta, now = seen.resource["metadata"], f"{seen.now:%FT%TZ}"
+async def announce(kube: Kube, resource: Object, news: Announce, when: datetime) -> None:
+    meta, now = resource["metadata"], f"{when:%FT%TZ}"
     log.info("%s/%s: %s: %s", meta["namespace"], meta["name"], news.reason, news.message)
     involved = {key: meta[key] for key in ("name", "namespace", "uid")}
     event = {
         "kind": "Event",
-        "metadata": {"name": f"{meta['name']}.{time.time_ns():x}", "namespace": meta["namespace"]},
-        "involvedObject": involved | {key: seen.resource[key] for key in ("apiVersion", "kind")},
+        "metadata": {"name": f"{meta['name'][:200].rstrip('.-')}.{time.time_ns():x}", "namespace": meta["namespace"]},
+        "involvedObject": involved | {"apiVersion": f"{GROUP}/{VERSION}", "kind": resource["kind"]},
         "type": "Warning" if news.warning else "Normal",
         "reason": news.reason,
         "message": news.message,
@@ -85,7 +86,7 @@ async def act(kube: Kube, pulsar: Pulsar, traffic: TrafficWatch, seen: Observati
             case Relocate(steps):
                 traffic.relocate(steps)
             case Announce():
-                await announce(kube, seen, action)
+                await announce(kube, seen.resource, action, seen.now)
             case _:
                 leader = leader_ip(seen)
                 assert leader, "metadata is planned only after the leader has answered"

@@ -54,6 +54,17 @@ class CapWriter:
 
         return [target for target in sorted(targets) if is_off(target) or now >= self._next_look.get(target, now)]
 
+    async def take_as_theirs(self, target: str, rate: Rate | None) -> bool:
+        """For a user's rate that changes under a cap. False if there is no cap."""
+
+        def changed(held: Held) -> Held:
+            return held.but(theirs=held.theirs | {target: rate or "unset"}) if target in held.theirs else held
+
+        if changed(self._record.held) != self._record.held:
+            await self._record.change(changed)
+            self._next_look.pop(target, None)
+        return target in self._record.held.theirs
+
     def _ips(self, orders: Orders) -> list[str]:
         """A failure makes the next broker the first."""
         ips = sorted(orders.brokers.values())

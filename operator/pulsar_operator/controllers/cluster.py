@@ -11,8 +11,10 @@ from pulsar_operator.admin.bookie import BookieError
 from pulsar_operator.admin.pulsar import Pulsar
 from pulsar_operator.admin.zookeeper import ZooKeeperError
 from pulsar_operator.api.actions import Announce
+from pulsar_operator.api.declared import ClusterKey
 from pulsar_operator.api.errors import Refusal
 from pulsar_operator.api.fields import Object
+from pulsar_operator.api.link import Link
 from pulsar_operator.api.load import History
 from pulsar_operator.api.names import Environment
 from pulsar_operator.api.observation import Observation
@@ -29,10 +31,8 @@ from pulsar_operator.controllers.warnings import Warnings
 from pulsar_operator.controllers.watchlist import watchlist_for
 from pulsar_operator.kube.client import ApiError, Kube
 from pulsar_operator.plan.cluster import Plan, plan_cluster
+from pulsar_operator.plan.link import link_for
 from pulsar_operator.plan.status import status_after, transitions
-
-Key = tuple[str, str]
-"""Namespace and name."""
 
 RESYNC_SECONDS = 30
 QUIET = timedelta(minutes=10)
@@ -74,16 +74,18 @@ class ClusterController:
         kube: Kube,
         pulsar: Pulsar,
         environment: Environment,
-        wake: Callable[[Key], None],
+        wake: Callable[[ClusterKey], None],
         spawn: Callable[[Coroutine[None, None, None]], asyncio.Task[None]] = asyncio.create_task,
         clock: Callable[[], datetime] = lambda: datetime.now(UTC),
     ) -> None:
         self._kube, self._pulsar, self.environment = kube, pulsar, environment
         self._wake, self._spawn, self._clock = wake, spawn, clock
         self._warnings = Warnings(kube)
-        self.memories: dict[Key, Memory] = {}
+        self.memories: dict[ClusterKey, Memory] = {}
+        self.tell: Callable[[ClusterKey, Link | None, GuardWatch | None], None] = lambda *_: None
+        """Called after each pass, with None if the cluster is gone."""
 
-    def _memory(self, key: Key) -> Memory:
+    def _memory(self, key: ClusterKey) -> Memory:
         if key not in self.memories:
             wake = partial(self._wake, key)
             storage, traffic = (
@@ -95,7 +97,7 @@ class ClusterController:
             self.memories[key] = Memory(Checks(wake), storage, traffic, guard, loops)
         return self.memories[key]
 
-    def _forget(self, key: Key) -> None:
+    def _forget(self, key: ClusterKey) -> None:
         if forgotten := self.memories.pop(key, None):
             forgotten.checks.forget_unasked()
             forgotten.storage.stop()
@@ -130,11 +132,12 @@ class ClusterController:
             memory.traffic.abandon_steps()
         return seen, plan
 
-    async def reconcile(self, key: Key) -> float | None:
+    async def reconcile(self, key: ClusterKey) -> float | None:
         """Returns the seconds until the next pass, or None if the cluster is gone."""
         kube, resource = self._kube, await self._kube.get("PulsarCluster", *key)
         if not resource or "deletionTimestamp" in resource["metadata"]:
             self._forget(key)
+            self.tell(key, None, None)
             return None
         CLUSTER.set("/".join(key))
         memory = self._memory(key)
@@ -154,12 +157,13 @@ class ClusterController:
 
         status = status_after(seen, plan)
         CLUSTER_METRICS.show(key, seen, plan, status)
+        self.tell(key, link_for(seen, plan, status), memory.guard)
         if status != seen.status:
             await kube.replace(resource | {"status": status.dump()}, "/status")
             memory.last_change = time.monotonic()
             for news in transitions(seen.status, status, plan):
                 if memory.is_news(news, seen.now):
-                    await announce(kube, seen, news)
+                    await announce(kube, resource, news, seen.now)
         if failure:
             raise failure
         return 0.1 if plan.actions else _pause(status, time.monotonic() - memory.last_change)

@@ -1,6 +1,7 @@
 """One cluster's guard. It has a loop of its own, because an overload cannot wait for a pass."""
 
 import asyncio
+import math
 from collections.abc import Callable
 from contextlib import AsyncExitStack
 from datetime import datetime, timedelta
@@ -8,7 +9,7 @@ from functools import partial
 
 from pulsar_operator.admin.pulsar import Pulsar
 from pulsar_operator.admin.topics import Topics
-from pulsar_operator.api.guard import Episode, GuardReport, GuardStatus, Held, is_topic
+from pulsar_operator.api.guard import Episode, GuardReport, GuardStatus, Held, Rate, is_topic
 from pulsar_operator.api.observation import Observation
 from pulsar_operator.controllers.background import job, repeat
 from pulsar_operator.controllers.cap_writer import CapWriter
@@ -26,6 +27,8 @@ CALM_STEPS_PER_SECOND = 25
 """For all clusters together."""
 AT_ONCE, NOW_AND_THEN = timedelta(), timedelta(seconds=10)
 MOST_STORED_CULPRITS = 200
+# Each write frees a message, and those of all topics at once would be an overload of their own.
+STEPS_FOR_ALL_TOPICS = 8
 
 
 def _to_store(episode: Episode | None, stored: Episode | None) -> Episode | None:
@@ -56,7 +59,7 @@ class _Guard:
         self._pulsar, self._clock = pulsar, clock
         self._record = GuardRecord(kube, seen.names, seen.objects["ConfigMap"].get(seen.names.guard_record))
         self._state = State(_resumed(self._record.held.episode, clock()))
-        self.senses, self._writer = Senses(pulsar, clock, nudge), CapWriter(self._record, clock)
+        self.senses, self.writer = Senses(pulsar, clock, nudge), CapWriter(self._record, clock)
         # Sick bookies can hold up a topic's policy for long, and must hold up nothing else.
         self._jobs = {name: job(clock) for name in ("namespaces", "topics", "record")}
         self._holds = StorageHolds(pulsar, self._record, clock)
@@ -74,8 +77,8 @@ class _Guard:
     def _targets(self) -> tuple[set[str], int]:
         if not self._state.episode or not (throttle := self._state.episode.throttle):
             return set(), 0
-        targets = guard_targets(throttle, self._writer.placed, self._clock())
-        is_unreachable = any(not is_topic(target) for target in targets & self._writer.failing)
+        targets = guard_targets(throttle, self.writer.placed, self._clock())
+        is_unreachable = any(not is_topic(target) for target in targets & self.writer.failing)
         return targets | ({""} if is_unreachable else set()), throttle.cap
 
     def _holds_recovery(self, orders: Orders) -> bool:
@@ -87,7 +90,7 @@ class _Guard:
         status = (
             status_of(episode, targets) if episode else GuardStatus(state="Watching" if orders.is_enabled else "Off")
         )
-        pending = sorted(self._writer.failing.intersection(self._limits(orders)))[:NAMED]
+        pending = sorted(self.writer.failing.intersection(self._limits(orders)))[:NAMED]
         return GuardReport(
             status.but(pending_limits=pending or None),
             self._state.holds_work(self._clock()),
@@ -116,13 +119,13 @@ class _Guard:
         self._holds.hold_compaction(orders, self._state.holds_work(self._clock()))
         wanted = lowest_caps(self._limits(orders), *self._targets())
         wanted.pop("", None)
-        due = self._writer.due(wanted) if orders.brokers and orders.inherited else []
-        for name, targets in (
-            ("namespaces", [each for each in due if not is_topic(each)]),
-            ("topics", [*filter(is_topic, due)]),
-        ):
+        due = self.writer.due(wanted) if orders.brokers and orders.inherited else []
+        topics = [*filter(is_topic, due)]
+        if self._targets()[0]:
+            topics = topics[: math.ceil(len(wanted) / STEPS_FOR_ALL_TOPICS)]
+        for name, targets in (("namespaces", [each for each in due if not is_topic(each)]), ("topics", topics)):
             if targets:
-                self._jobs[name].ask(partial(self._writer.write, api, orders, wanted, targets), AT_ONCE)
+                self._jobs[name].ask(partial(self.writer.write, api, orders, wanted, targets), AT_ONCE)
         if self._with_state(orders, self._record.held) != self._record.held:
             pause = NOW_AND_THEN if self._jobs["record"].failure else AT_ONCE
             self._jobs["record"].ask(partial(self._record.change, partial(self._with_state, orders)), pause)
@@ -153,6 +156,9 @@ class GuardWatch:
         if self._orders != earlier:
             self._due.set()
         return self._reported
+
+    async def take_as_theirs(self, target: str, rate: Rate | None) -> bool:
+        return bool(self._guard and await self._guard.writer.take_as_theirs(target, rate))
 
     async def step(self) -> float | None:
         """Returns the seconds until the next one, or None if there is nothing to watch."""

@@ -9,7 +9,8 @@ from prometheus_client import REGISTRY
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from pulsar_operator.api.guard import GuardReport
+from pulsar_operator.api.declared_status import ReplicationStatus
+from pulsar_operator.api.guard import TOPIC_SCHEME, GuardReport
 from pulsar_operator.api.load import Cause
 from pulsar_operator.api.observation import Observation
 from pulsar_operator.api.status import ClusterStatus
@@ -22,6 +23,7 @@ from pulsar_operator.scaling.decision import Decision
 
 _CLUSTER = ("cluster_namespace", "cluster")
 _SUBSCRIPTION = ("topic", "subscription", "cause")
+_REPLICATION = ("pulsar_namespace", "peer")
 _GAUGES = {
     "condition": ("1 if it holds, and 0 if not", ("type",)),
     "under_replicated_ledgers": ("The ledgers that the auditor has marked as short of copies", ()),
@@ -43,6 +45,9 @@ _GAUGES = {
     "backlog_messages": ("The backlog of lagging subscriptions", ("cause",)),
     "subscription_backlog_messages": ("The backlog of each of the worst subscriptions", _SUBSCRIPTION),
     "subscription_backlog_seconds": ("That backlog, divided by the arrival rate", _SUBSCRIPTION),
+    "dead_letters": ("The unacknowledged entries of each declared dead-letter topic", ("topic",)),
+    "replication_backlog": ("The entries that wait for a peer", _REPLICATION),
+    "replication_disconnected_topics": ("The topics that have a backlog for it and no connection", _REPLICATION),
 }
 
 
@@ -98,6 +103,7 @@ def _of_autoscaler(decision: Decision) -> Iterator[_Sample]:
 class ClusterMetrics(Collector):
     def __init__(self) -> None:
         self._by_cluster: dict[tuple[str, str], list[_Sample]] = {}
+        self._flows: dict[tuple[str, str], list[_Sample]] = {}
 
     def show(self, cluster: tuple[str, str], seen: Observation, plan: Plan, status: ClusterStatus) -> None:
         known = (condition for condition in status.conditions or () if condition.status != "Unknown")
@@ -109,8 +115,19 @@ class ClusterMetrics(Collector):
             *(_of_autoscaler(plan.decision) if plan.decision else ()),
         ]
 
+    def show_flows(
+        self, cluster: tuple[str, str], dead_letters: dict[str, int], replication: dict[str, list[ReplicationStatus]]
+    ) -> None:
+        self._flows[cluster] = [_Sample("dead_letters", n, (TOPIC_SCHEME + path,)) for path, n in dead_letters.items()]
+        for path, each in ((path, each) for path, peers in replication.items() for each in peers):
+            self._flows[cluster] += [
+                _Sample("replication_backlog", each.backlog, (path, each.cluster)),
+                _Sample("replication_disconnected_topics", each.disconnected_topics, (path, each.cluster)),
+            ]
+
     def forget(self, cluster: tuple[str, str]) -> None:
         self._by_cluster.pop(cluster, None)
+        self._flows.pop(cluster, None)
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         families = {
@@ -118,7 +135,7 @@ class ClusterMetrics(Collector):
             for name, (text, labels) in _GAUGES.items()
         }
         for cluster, samples in list(self._by_cluster.items()):
-            for sample in samples:
+            for sample in (*samples, *self._flows.get(cluster, ())):
                 if sample.value is not None:
                     families[sample.gauge].add_metric([*cluster, *sample.labels], sample.value)
         yield from families.values()

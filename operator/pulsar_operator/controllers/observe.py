@@ -16,6 +16,7 @@ from pulsar_operator.api.names import CLUSTER_LABEL, Component, Environment
 from pulsar_operator.api.observation import CLAIM, OBSERVED_KINDS, Metadata, Observation
 from pulsar_operator.api.record import Record
 from pulsar_operator.controllers.checks import Checks
+from pulsar_operator.controllers.remotes import observe_peers
 from pulsar_operator.controllers.volumes import observe_volumes
 from pulsar_operator.controllers.warnings import Warnings
 from pulsar_operator.kube.client import ApiError, Kube
@@ -141,6 +142,7 @@ async def observe(
         _surroundings(kube, warnings, seen),
         observe_volumes(kube, seen),
         _pod_monitors(kube, seen, selector),
+        observe_peers(kube, seen),
         _zookeeper(pulsar, seen),
     )
     # The plan reports a record that cannot be read.

@@ -11,7 +11,7 @@ from pulsar_operator.api.guard import Rate, Throttle, base_topic, is_topic, name
 
 MOST_TOPICS = 50
 MOST_NAMESPACES = 20
-NARROW_AFTER = timedelta(seconds=5)
+NARROW_AFTER = timedelta(seconds=15)
 STAGGER = 0.15
 # The last digits tell the operator's rates from a person's, whatever was lost in a crash.
 _MARK, _MARK_MODULUS = 37, 128
@@ -34,10 +34,11 @@ def capped(cap: int, theirs: Rate | None, inherited: Rate) -> Rate | None:
 
 
 def guard_targets(throttle: Throttle, placed: Container[str], now: datetime) -> set[str]:
-    """Namespaces at first, and whenever clients are harmed. Topics take over once their policies are stored."""
+    """Namespaces at first. Topics take over once their policies are stored."""
     topics = set(map(base_topic, throttle.culprits))
-    narrow = topics if len(topics) <= MOST_TOPICS and now - throttle.began >= NARROW_AFTER else set()
-    uncovered = (topic for topic in topics if throttle.harmed_since or topic not in narrow or topic not in placed)
+    is_draining = throttle.harmed_since == throttle.began and now - throttle.began < NARROW_AFTER
+    narrow = topics if len(topics) <= MOST_TOPICS and not is_draining else set()
+    uncovered = (topic for topic in topics if topic not in narrow or topic not in placed)
     namespaces = set(map(namespace_of, uncovered))
     return narrow | (namespaces if len(namespaces) <= MOST_NAMESPACES else {""})
 

@@ -43,10 +43,10 @@ def _is_harmful(state: State, vitals: Vitals, heavy: set[str]) -> bool:
 def _throttle(state: State, vitals: Vitals, heavy: set[str], is_harmful: bool) -> Throttle | None:
     is_blamed = is_harmful and (vitals.wait or 0) > state.tolerance
     if state.episode and state.episode.throttle:
-        has_slack = vitals.wait is not None and vitals.wait < state.tolerance / 2
+        slack = 0 if vitals.wait is None else 1 - vitals.wait / (state.tolerance / 2)
         is_alone = heavy.issuperset(vitals.flows) and not is_harmful
         is_tolerated = state.tolerance > HARMFUL_SECONDS and not is_blamed
-        return throttles.adjust(state.episode.throttle, vitals, is_blamed, has_slack or is_alone or is_tolerated)
+        return throttles.adjust(state.episode.throttle, vitals, is_blamed, 1 if is_alone or is_tolerated else slack)
     return throttles.begin(vitals, heavy) if is_blamed and heavy else None
 
 

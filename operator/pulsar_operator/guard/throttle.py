@@ -9,16 +9,18 @@ from pulsar_operator.health.flows import Flows
 
 STEP = timedelta(seconds=5)
 FORGIVEN_AFTER = timedelta(seconds=30)
-FIRST_CUT, LATER_CUT = 0.4, 0.7
+FIRST_CUT, RESUMED, LATER_CUT = 0.25, 0.55, 0.6
+# Storage that takes this much more than the budget is working off its queues.
+DRAINING = 1.2
 # One slow message says little about what the storage can take.
 CEILING_KEPT = 0.85
-# Between these shares of the ceiling, the budget grows slowly.
-NEAR_CEILING = (0.5, 1.1)
-SLOW_GROWTH, FAST_GROWTH = 1.03, 1.4
+# Between these shares of a ceiling that was met twice, the budget grows slowly.
+NEAR_CEILING = (0.7, 1.1)
+SLOW_GROWTH, FAST_GROWTH = 0.04, 0.3
 PUSHING = 0.5
 LEAST_CAP = 64 << 10
 # A capped connection is not read until its last message is paid for, and clients give up on a silent one.
-LONGEST_PAUSE_SECONDS = 10
+FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 4, 10
 
 
 def fair_share(budget: float, others: list[float], culprits: int) -> float:
@@ -54,36 +56,56 @@ def begin(vitals: Vitals, heavy: set[str]) -> Throttle:
         harmed_since=now,
         message_size=0,
     )
-    return _shared_out(first, vitals.flows)
+    # Brokers that have not renewed their statistics yet may hide more culprits, who get the same cap.
+    heaviest = max(vitals.flows[name].weight for name in heavy)
+    shared = _shared_out(first, vitals.flows)
+    return shared.but(
+        cap=min(shared.cap, math.ceil(max(FIRST_CUT * heaviest, shared.message_size / FIRST_PAUSE_SECONDS, LEAST_CAP)))
+    )
 
 
-def _grown(throttle: Throttle) -> float:
+def _grown(throttle: Throttle, slack: float) -> float:
+    """Large messages lengthen the wait well before the ceiling, so it sets the pace. Small ones give no warning."""
     low, high = (share * throttle.ceiling for share in NEAR_CEILING)
-    if throttle.budget < low:
-        return min(FAST_GROWTH * throttle.budget, low)
-    return throttle.budget * (SLOW_GROWTH if throttle.budget < high else FAST_GROWTH)
+    fast = throttle.budget * (1 + FAST_GROWTH * slack)
+    if not throttle.has_met_ceiling or throttle.budget >= high:
+        return fast
+    return max(min(fast, low), throttle.budget * (1 + SLOW_GROWTH * slack))
 
 
-def _rebudgeted(throttle: Throttle, vitals: Vitals, is_harmful: bool, has_slack: bool) -> Throttle:
-    now, is_due = vitals.now, vitals.now - throttle.changed >= STEP
-    if is_harmful and not throttle.harmed_since:
-        budget, ceiling = LATER_CUT * throttle.budget, max(throttle.budget, CEILING_KEPT * throttle.ceiling)
-        return throttle.but(budget=budget, ceiling=ceiling, changed=now, harmed_since=now)
-    if is_harmful:
+def _harmed(throttle: Throttle, vitals: Vitals) -> Throttle:
+    now, budget = vitals.now, throttle.budget
+    if not throttle.harmed_since:
+        ceiling = max(budget, CEILING_KEPT * throttle.ceiling)
+        has_met = throttle.has_met_ceiling or budget >= NEAR_CEILING[0] * throttle.ceiling
+        # A cut would first add to the queue, so it waits to see whether the harm lasts.
+        return throttle.but(ceiling=ceiling, has_met_ceiling=has_met, changed=now, harmed_since=now)
+    if throttle.harmed_since == throttle.began:
         # The first reading of a flood covers only a part of its period.
-        ceiling = max(throttle.ceiling, vitals.stored) if throttle.harmed_since == throttle.began else throttle.ceiling
-        cut = {"budget": LATER_CUT * throttle.budget, "changed": now} if is_due else {}
-        return throttle.but(ceiling=ceiling, **cut)
-    if has_slack and is_due:
-        return throttle.but(budget=_grown(throttle), changed=now, harmed_since=None)
-    return throttle.but(harmed_since=None) if is_due else throttle
+        throttle = throttle.but(ceiling=max(throttle.ceiling, vitals.stored))
+    patience = 2 * STEP if throttle.changed == throttle.began and vitals.stored > DRAINING * budget else STEP
+    return throttle.but(budget=LATER_CUT * budget, changed=now) if now - throttle.changed >= patience else throttle
 
 
-def adjust(throttle: Throttle, vitals: Vitals, is_harmful: bool, has_slack: bool) -> Throttle | None:
-    """None once no topic has pushed against the cap for a while."""
+def _rebudgeted(throttle: Throttle, vitals: Vitals, is_harmful: bool, slack: float) -> Throttle:
+    if is_harmful:
+        return _harmed(throttle, vitals)
+    if throttle.harmed_since == throttle.began:
+        return throttle.but(budget=RESUMED * throttle.ceiling, changed=vitals.now, harmed_since=None)
+    if vitals.now - throttle.changed < STEP:
+        return throttle
+    grown = throttle.but(budget=_grown(throttle, slack), changed=vitals.now) if slack > 0 else throttle
+    return grown.but(harmed_since=None)
+
+
+def adjust(throttle: Throttle, vitals: Vitals, is_harmful: bool, slack: float) -> Throttle | None:
+    """None once no topic has pushed against the cap for a while. `slack` is 1 where nobody waits at all."""
     now = vitals.now
     pushing = (name for name, flow in vitals.flows.items() if flow.weight >= PUSHING * throttle.cap)
     culprits = {name: time for name, time in throttle.culprits.items() if is_harmful or now - time < FORGIVEN_AFTER}
     if not (culprits := culprits | dict.fromkeys(pushing, now)):
         return None
-    return _shared_out(_rebudgeted(throttle, vitals, is_harmful, has_slack).but(culprits=culprits), vitals.flows)
+    after = _shared_out(_rebudgeted(throttle, vitals, is_harmful, slack).but(culprits=culprits), vitals.flows)
+    # Each new cap lets every producer send one message for free, so a queue drains sooner under a steady one.
+    is_steady = is_harmful and after.changed == throttle.changed and after.cap > throttle.cap / 2
+    return after.but(cap=throttle.cap) if is_steady else after

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from pulsar_operator.api.fields import MIB
-from pulsar_operator.api.guard import is_topic
+from pulsar_operator.api.guard import is_system_topic, is_topic
 from pulsar_operator.api.stats import Intake
 
 BUSY_BYTES_PER_SECOND = MIB
@@ -35,7 +35,7 @@ def flows_of(topics: Mapping[str, Intake]) -> Flows:
     flows = {}
     for name, topic in topics.items():
         is_published_to = topic.msg_in_count and (topic.producer_count or topic.msg_throughput_in)
-        if is_published_to and is_topic(name) and "/__" not in name:
+        if is_published_to and is_topic(name) and not is_system_topic(name):
             size = topic.bytes_in_count / topic.msg_in_count
             flows[name] = Flow(topic.msg_throughput_in, size * topic.pending_add_entries_count, size)
     return flows

@@ -12,6 +12,7 @@ from kubernetes.aio import config
 from kubernetes.aio.client import ApiClient
 from prometheus_client import Counter
 
+from pulsar_operator.api.declared import DECLARED_KINDS
 from pulsar_operator.api.fields import Object
 from pulsar_operator.api.names import GROUP, OPERATOR, VERSION
 
@@ -28,6 +29,7 @@ class Kind:
 
 KINDS = {
     "PulsarCluster": Kind(f"{GROUP}/{VERSION}", "pulsarclusters"),
+    **{kind: Kind(f"{GROUP}/{VERSION}", f"{kind.lower()}s") for kind in DECLARED_KINDS},
     "ConfigMap": Kind("v1", "configmaps"),
     "Event": Kind("v1", "events"),
     "Node": Kind("v1", "nodes"),
@@ -72,10 +74,11 @@ def _typed(obj: Object) -> Object:
     return {"apiVersion": KINDS[obj["kind"]].api_version} | obj
 
 
-def _trimmed(kind: str, obj: Object) -> Object:
-    obj["metadata"].pop("managedFields", None)
-    obj["kind"] = kind
-    return obj
+def trimmed(kind: str, obj: Object) -> Object:
+    return obj | {
+        "kind": kind,
+        "metadata": {key: each for key, each in obj["metadata"].items() if key != "managedFields"},
+    }
 
 
 class Kube:
@@ -83,7 +86,7 @@ class Kube:
         self._api = api
 
     async def _request(
-        self, method: str, path: str, body: Object | None = None, content_type: str = "application/json", **query: str
+        self, method: str, path: str, body: object = None, content_type: str = "application/json", **query: str
     ) -> Object:
         headers = {"Content-Type": content_type, "Accept": "application/json"}
         _, url, headers, _, _ = await self._api.param_serialize(
@@ -102,7 +105,7 @@ class Kube:
         return dict(json.loads(text))
 
     async def _write(
-        self, method: str, path: str, kind: str, body: Object, content_type: str = "application/json", **query: str
+        self, method: str, path: str, kind: str, body: object, content_type: str = "application/json", **query: str
     ) -> Object:
         WRITES.labels(kind).inc()
         return await self._request(method, path, body, content_type, fieldManager=OPERATOR, **query)
@@ -120,11 +123,11 @@ class Kube:
 
     async def get(self, kind: str, namespace: str | None, name: str) -> Object | None:
         found = await self._optional(_path(kind, namespace, name))
-        return found and _trimmed(kind, found)
+        return found and trimmed(kind, found)
 
     async def list(self, kind: str, namespace: str | None, **selectors: str) -> list[Object]:
         found = await self._request("GET", _path(kind, namespace), None, "application/json", **selectors)
-        return [_trimmed(kind, item) for item in found["items"]]
+        return [trimmed(kind, item) for item in found["items"]]
 
     async def apply(self, manifest: Object) -> Object:
         body = _typed(manifest)
@@ -140,9 +143,19 @@ class Kube:
         """Fails with 409 unless the object's resourceVersion is still the current one."""
         return await self._write("PUT", _path_of(obj) + subresource, obj["kind"], _typed(obj))
 
-    async def patch(self, obj: Object, changes: Object) -> None:
+    async def set_status(self, obj: Object, status: Object) -> Object:
+        """Whatever has happened to the spec since it was read."""
+        is_same = {"op": "test", "path": "/metadata/uid", "value": obj["metadata"]["uid"]}
+        steps = [is_same, {"op": "add", "path": "/status", "value": status}]
+        written = await self._write(
+            "PATCH", f"{_path_of(obj)}/status", obj["kind"], steps, "application/json-patch+json"
+        )
+        return trimmed(obj["kind"], written)
+
+    async def patch(self, obj: Object, changes: Object) -> Object:
         changes = changes | {"metadata": changes.get("metadata", {}) | {"uid": obj["metadata"]["uid"]}}
-        await self._write("PATCH", _path_of(obj), obj["kind"], changes, "application/merge-patch+json")
+        written = await self._write("PATCH", _path_of(obj), obj["kind"], changes, "application/merge-patch+json")
+        return trimmed(obj["kind"], written)
 
     async def delete(self, obj: Object, keep_dependents: bool, at_once: bool) -> None:
         options: Object = {

@@ -1,5 +1,7 @@
 """Tokens. Brokers get only the public key, so no Pulsar pod can mint one."""
 
+from datetime import UTC, datetime, timedelta
+
 import jwt
 
 from pulsar_operator.pki.keys import Key
@@ -31,3 +33,16 @@ def keep_or_issue(current: bytes, role: str, key: Key) -> bytes:
     except jwt.InvalidTokenError:
         pass
     return jwt.encode(claims, key, ALGORITHM).encode()
+
+
+def keep_or_renew(current: bytes, role: str, key: Key, lifetime: timedelta, now: datetime) -> tuple[bytes, datetime]:
+    """A token with at least half of its life ahead, and when it expires."""
+    try:
+        claims = jwt.decode(current, key.public_key(), [ALGORITHM], {"verify_exp": False, "require": ["exp", "sub"]})
+        expires = datetime.fromtimestamp(claims["exp"], UTC)
+        if claims["sub"] == role and lifetime / 2 < expires - now <= lifetime:
+            return current, expires
+    except jwt.InvalidTokenError:
+        pass
+    expires = (now + lifetime).replace(microsecond=0)
+    return jwt.encode({"sub": role, "exp": expires}, key, ALGORITHM).encode(), expires

@@ -10,6 +10,7 @@ from pulsar_operator.api.actions import Action, Relocate, Store
 from pulsar_operator.api.cluster import ClusterSpec
 from pulsar_operator.api.errors import Refusal, explain
 from pulsar_operator.api.fields import Object
+from pulsar_operator.api.link import PeerLink
 from pulsar_operator.api.names import Component
 from pulsar_operator.api.observation import Metadata, Observation
 from pulsar_operator.api.record import Record
@@ -22,6 +23,7 @@ from pulsar_operator.plan import (
     holds,
     identity,
     metadata,
+    peers,
     releases,
     superusers,
     volumes,
@@ -60,6 +62,7 @@ class Plan:
     """What waits for a maintenance window."""
     decision: Decision | None = None
     needs_survey: bool = False
+    peers: tuple[PeerLink, ...] = ()
 
 
 def _spec(seen: Observation) -> ClusterSpec:
@@ -129,7 +132,9 @@ def _converge(seen: Observation, spec: ClusterSpec) -> Plan:
     members, least_bookies = _members(seen, spec)
     decision = autoscale.decide_brokers(seen, spec, members.record)
     record = members.record.but(brokers=decision.count if decision and spec.brokers.is_automatic else None)
-    cluster, credentials = _blueprint(seen, spec, record, least_bookies)
+    ways, misnamed = peers.ways_to_peers(seen, spec, record)
+    cluster, credentials = _blueprint(seen, spec, peers.with_peers(record, ways), least_bookies)
+    credentials.broker.update(peers.peer_files(seen, ways))
     workloads = {component: workload(cluster, component) for component in Component}
     controllers = {component: tier.controller for component, tier in workloads.items()}
     rolls = plan_rolls(seen, cluster, controllers, members.is_busy, decision.capacity if decision else Capacity())
@@ -140,7 +145,8 @@ def _converge(seen: Observation, spec: ClusterSpec) -> Plan:
         settings |= holds.guard_settings(seen, record, trusted)
         cluster = replace(cluster, record=holds.with_overrides(record, trusted, settings))
     plan = Plan(cluster.record, cluster, decision=decision, needs_survey=members.needs_survey)
-    plan.refusals += [*members.refusals, *volumes.refusals(seen, spec), *credentials.refusals]
+    plan.refusals += [*members.refusals, *volumes.refusals(seen, spec), *credentials.refusals, *misnamed]
+    plan.peers = peers.peer_links(trusted, ways)
     plan.actions += [*store_keys(seen, credentials, cluster.record), *_store(seen, cluster.record)]
 
     supporting = [
@@ -157,6 +163,7 @@ def _converge(seen: Observation, spec: ClusterSpec) -> Plan:
     if trusted:
         settings |= superusers.role_settings(seen, cluster, credentials.generation, trusted)
         plan.actions += _steer_pulsar(seen, cluster, trusted, rolls, settings)
+        plan.actions += peers.register(seen, trusted, ways)
     if decision and decision.steps and not rolls.brokers.moves_bundles:
         plan.actions += [Relocate(decision.steps), autoscale.announce_steps(decision)]
     for step in (members, *rolls):

@@ -165,21 +165,21 @@ def credentials_for(seen: Observation, spec: ClusterSpec, record: Record) -> Cre
         ) from None
 
 
-def _encoded(data: Data) -> dict[str, str]:
+def encoded(data: Data) -> dict[str, str]:
     return {name: base64.b64encode(value).decode() for name, value in data.items()}
 
 
 def store_keys(seen: Observation, credentials: Credentials, record: Record) -> Iterator[Action]:
     name = seen.names.keys_secret
     if name not in seen.objects["Secret"]:
-        yield Store(unowned(seen.names, "Secret", name, Component.BROKER, data=_encoded(credentials.keys)), None)
+        yield Store(unowned(seen.names, "Secret", name, Component.BROKER, data=encoded(credentials.keys)), None)
         if not record.bootstrap:
             yield Announce("KeysReplaced", f"Secret {name} was gone: clients need a new token and ca.crt", True)
         return
     live, before = seen.objects["Secret"][name], seen.secret(name)
     if changes := {key: value for key, value in credentials.keys.items() if before.get(key) != value}:
         unchanged = {"resourceVersion": live["metadata"]["resourceVersion"]}
-        yield Patch(live, {"metadata": unchanged, "data": _encoded(changes)})
+        yield Patch(live, {"metadata": unchanged, "data": encoded(changes)})
     admin = f"Secret {seen.names.admin_secret}"
     if "ca.crt" in changes:
         yield Announce("AuthorityRenewed", f"Clients need the ca.crt of {admin} before their copy expires")
@@ -193,7 +193,7 @@ def secrets(seen: Observation, cluster: Blueprint, credentials: Credentials, has
     earlier = seen.secret(names.broker_secret) if has_old_brokers else {}
     mounted = {name: value for name, value in earlier.items() if name not in PROGRESS_KEYS} | credentials.broker
     return [
-        cluster.child("Secret", names.broker_secret, Component.BROKER, data=_encoded(mounted)),
-        cluster.child("Secret", names.admin_secret, Component.BROKER, data=_encoded(urls | credentials.admin)),
-        cluster.child("Secret", names.metrics_secret, Component.BROKER, data=_encoded(credentials.metrics)),
+        cluster.child("Secret", names.broker_secret, Component.BROKER, data=encoded(mounted)),
+        cluster.child("Secret", names.admin_secret, Component.BROKER, data=encoded(urls | credentials.admin)),
+        cluster.child("Secret", names.metrics_secret, Component.BROKER, data=encoded(credentials.metrics)),
     ]

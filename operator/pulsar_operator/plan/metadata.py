@@ -22,9 +22,12 @@ def as_json(value: object) -> bytes:
     return json.dumps(value, separators=(",", ":")).encode()
 
 
+def url_keys(is_tls: bool) -> tuple[str, ...]:
+    return _URL_KEYS[2:] if is_tls else _URL_KEYS[:2]
+
+
 def _urls(cluster: Blueprint) -> Object:
-    keys = _URL_KEYS[2:] if cluster.spec.security.tls.enabled else _URL_KEYS[:2]
-    return dict(zip(keys, cluster.urls.values(), strict=True))
+    return dict(zip(url_keys(cluster.spec.security.tls.enabled), cluster.urls.values(), strict=True))
 
 
 def first_nodes(cluster: Blueprint, instance_id: str) -> dict[str, bytes]:

@@ -1,29 +1,20 @@
 """The status after a pass, and the Events that its changes deserve."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Literal
 
 from pulsar_operator.api.actions import Announce
 from pulsar_operator.api.guard import GuardStatus
 from pulsar_operator.api.names import LEAVING_ANNOTATION, PAUSED_ANNOTATION, Component
 from pulsar_operator.api.observation import Observation
+from pulsar_operator.api.peers import PeerStatus
 from pulsar_operator.api.status import ClusterStatus, Condition, TierStatus
 from pulsar_operator.plan import autoscale
 from pulsar_operator.plan.blockers import Blocker, blockers
 from pulsar_operator.plan.cluster import Plan
+from pulsar_operator.plan.conditions import Finding, condition
 from pulsar_operator.plan.identity import trusted_metadata
 from pulsar_operator.plan.members import member_ids
 from pulsar_operator.plan.storage_health import ready_pods, shortfalls, writable_bookies
-
-MAX_MESSAGE_LENGTH = 1000
-
-
-@dataclass(frozen=True)
-class Finding:
-    holds: bool | None
-    reason: str
-    message: str = ""
 
 
 def _previous(seen: Observation, name: str) -> Finding:
@@ -128,23 +119,6 @@ def _isolated(seen: Observation, plan: Plan) -> Finding:
     )
 
 
-def _condition(seen: Observation, name: str, finding: Finding) -> Condition:
-    status: Literal["True", "False", "Unknown"] = (
-        "Unknown" if finding.holds is None else "True" if finding.holds else "False"
-    )
-    before = seen.status.condition(name)
-    return Condition(
-        type=name,
-        status=status,
-        reason=finding.reason,
-        message=finding.message[:MAX_MESSAGE_LENGTH],
-        observed_generation=seen.resource["metadata"]["generation"],
-        last_transition_time=before.last_transition_time
-        if before and before.status == status
-        else f"{seen.now:%FT%TZ}",
-    )
-
-
 def _conditions(seen: Observation, plan: Plan) -> list[Condition]:
     found, ready = blockers(seen), _ready(seen, plan)
     stalled = _stalled(plan, found)
@@ -157,7 +131,8 @@ def _conditions(seen: Observation, plan: Plan) -> list[Condition]:
         "Degraded": _degraded(seen, plan, ready, reconciling),
         "StorageIsolated": _isolated(seen, plan),
     }
-    return [_condition(seen, name, finding) for name, finding in findings.items()]
+    before, generation = seen.status, seen.resource["metadata"]["generation"]
+    return [condition(name, each, before.condition(name), generation, seen.now) for name, each in findings.items()]
 
 
 def _tier(seen: Observation, plan: Plan, component: Component) -> TierStatus:
@@ -179,6 +154,8 @@ def status_after(seen: Observation, plan: Plan) -> ClusterStatus:
         status |= cluster.urls | {"quorum": cluster.quorum, "instanceId": cluster.record.instance_id}
         status |= {"largestMessageSize": cluster.record.largest_message_size}
         status["autoscale"] = plan.decision and autoscale.status_of(seen, plan.decision)
+        peers = [PeerStatus(name=each.name, ready=not each.problem, message=each.problem) for each in plan.peers]
+        status["peers"] = peers or None
     status["guard"] = seen.guard.status
     status |= {"observedGeneration": seen.resource["metadata"]["generation"], "conditions": _conditions(seen, plan)}
     return ClusterStatus.model_validate(status)
@@ -203,14 +180,14 @@ def _guard_news(before: GuardStatus | None, after: GuardStatus | None) -> Iterat
 def transitions(before: ClusterStatus, after: ClusterStatus, plan: Plan) -> Iterator[Announce]:
     yield from autoscale.announcements(before.autoscale, after.autoscale, bool(plan.record and plan.record.brokers))
     yield from _guard_news(before.guard, after.guard)
-    for condition in after.conditions or []:
-        earlier, key = before.condition(condition.type), (condition.type, condition.status)
-        changed = not earlier or earlier.status != condition.status
+    for each in after.conditions or []:
+        earlier, key = before.condition(each.type), (each.type, each.status)
+        changed = not earlier or earlier.status != each.status
         if key == ("Ready", "False"):
             changed = changed and earlier is not None
         elif key == ("Stalled", "True") and earlier:
-            changed = changed or earlier.reason != condition.reason
+            changed = changed or earlier.reason != each.reason
         elif key == ("Degraded", "True") and after.guard and after.guard.is_engaged:
             changed = False
         if changed and key in _NEWS:
-            yield Announce(condition.reason, condition.message, warning=_NEWS[key])
+            yield Announce(each.reason, each.message, warning=_NEWS[key])

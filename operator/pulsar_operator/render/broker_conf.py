@@ -30,7 +30,6 @@ def _broker_listeners(cluster: Blueprint) -> Keys:
         "tlsCertificateFilePath": f"{CREDENTIALS}/tls.crt",
         "tlsKeyFilePath": f"{CREDENTIALS}/tls.key",
         "tlsTrustCertsFilePath": f"{CREDENTIALS}/ca.crt",
-        "tlsHostnameVerificationEnabled": True,
         "brokerClientTlsEnabled": True,
         "brokerClientTrustCertsFilePath": f"{CREDENTIALS}/ca.crt",
     }
@@ -70,6 +69,8 @@ def broker_keys(cluster: Blueprint) -> Keys:
         "clusterName": cluster.record.layout.cluster_name,
         "metadataStoreUrl": f"zk:{cluster.zookeeper_servers()}",
         "internalListenerName": "internal",
+        # Brokers without TLS can have a peer with it.
+        "tlsHostnameVerificationEnabled": True,
         "statusFilePath": f"{FILES}/broker.conf",
         "managedLedgerDefaultEnsembleSize": quorum.ensemble,
         "managedLedgerDefaultWriteQuorum": quorum.write,

@@ -117,6 +117,7 @@ def _annotations(cluster: Blueprint, component: Component) -> dict[str, str]:
         annotations[MESSAGE_SIZE_ANNOTATION] = str(cluster.sizes.frame.message_bytes)
     if component is Component.BROKER:
         annotations |= {f"{GROUP}/trust": cluster.trust, MESSAGE_SIZE_ANNOTATION: str(cluster.spec.max_message_bytes)}
+        annotations |= {f"{GROUP}/peer-changes": str(changes)} if (changes := cluster.record.peer_changes) else {}
     return annotations
 
 

@@ -12,11 +12,14 @@ from dataclasses import dataclass, replace
 from prometheus_client import Gauge
 
 from pulsar_operator.admin.pulsar import Pulsar
+from pulsar_operator.api.declared import ClusterKey, ResourceKey
 from pulsar_operator.api.names import Environment
-from pulsar_operator.controllers.cluster import RESYNC_SECONDS, ClusterController, Key
+from pulsar_operator.controllers.cluster import RESYNC_SECONDS, ClusterController
+from pulsar_operator.controllers.declared.controller import DeclaredController
 from pulsar_operator.kube.client import PROMETHEUS_GROUP, ApiError, Kube, connected
 from pulsar_operator.runtime import health
 from pulsar_operator.runtime.lease import Lease
+from pulsar_operator.runtime.listing import relist
 from pulsar_operator.runtime.queue import WORKERS, WorkQueue
 from pulsar_operator.runtime.watches import watch
 
@@ -38,7 +41,7 @@ class Operator:
         self._kube, self._lease_kube, self._settings = kube, lease_kube, settings
         self.is_ready = False
 
-    async def _clusters(self) -> list[Key]:
+    async def _clusters(self) -> list[ClusterKey]:
         """A listed namespace may have been deleted, with the operator's role in it. The others are still served."""
         found, failures, scopes = [], [], self._settings.watch_namespaces or (None,)
         for scope in scopes:
@@ -66,7 +69,7 @@ class Operator:
             settings.namespace, settings.dns_domain, settings.pulsar_repository, serves_others, on_openshift
         )
 
-    async def _resync(self, queue: WorkQueue, controller: ClusterController) -> None:
+    async def _resync(self, queue: WorkQueue[ClusterKey], controller: ClusterController) -> None:
         while True:
             with suppress(ApiError):
                 has_prometheus = await self._kube.serves_group(PROMETHEUS_GROUP)
@@ -77,13 +80,22 @@ class Operator:
             await asyncio.sleep(RESYNC_SECONDS)
 
     async def _lead(self, lease: Lease, environment: Environment) -> None:
-        queue = WorkQueue()
+        queue, declared_queue, served = (
+            WorkQueue[ClusterKey](),
+            WorkQueue[ResourceKey](),
+            self._settings.watch_namespaces,
+        )
         controller = ClusterController(self._kube, Pulsar(), environment, queue.wake)
+        declared = DeclaredController(self._kube, Pulsar(), served, declared_queue.wake, queue.wake)
+        controller.tell, declared_queue.lane = declared.follow, declared.lane
         async with AsyncExitStack() as stack, asyncio.TaskGroup() as group:
             stack.callback(controller.stop)
+            stack.callback(declared.stop)
             work = (
                 queue.run(controller.reconcile),
-                watch(self._settings.watch_namespaces, queue.wake),
+                declared_queue.run(declared.reconcile),
+                watch(served, queue.wake, declared.catalog.note),
+                relist(self._kube, declared, served),
                 self._resync(queue, controller),
             )
             tasks = [group.create_task(job) for job in work]

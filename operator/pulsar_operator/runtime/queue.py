@@ -1,4 +1,4 @@
-"""The work queue: one pass for each cluster at a time, with duplicates merged, back-off and a resync."""
+"""The work queue: one pass for each resource at a time, with duplicates merged, back-off and a resync."""
 
 import asyncio
 import logging
@@ -6,15 +6,17 @@ import random
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from typing import Generic, TypeVar
+from weakref import WeakValueDictionary
 
 from prometheus_client import Counter, Histogram
 
+from pulsar_operator.admin.broker import BrokerError
 from pulsar_operator.admin.zookeeper import ZooKeeperError
-from pulsar_operator.controllers.cluster import Key
 from pulsar_operator.kube.client import ApiError
 
 log = logging.getLogger(__name__)
-PASSES = Histogram("pulsar_operator_pass_seconds", "How long a pass over one cluster took")
+PASSES = Histogram("pulsar_operator_pass_seconds", "How long a pass over one resource took")
 FAILURES = Counter("pulsar_operator_pass_failures", "Passes that ended in an error")
 
 WORKERS = 32
@@ -24,11 +26,16 @@ MAX_BACKOFF_SECONDS = 30
 DEBOUNCE_SECONDS = 0.2
 
 
-class WorkQueue:
+Key = TypeVar("Key", bound=tuple[str, ...])
+
+
+class WorkQueue(Generic[Key]):
     def __init__(self) -> None:
         self._due: dict[Key, asyncio.Event] = {}
         self._new: asyncio.Queue[Key] = asyncio.Queue()
-        self._workers = asyncio.Semaphore(WORKERS)
+        self._workers = WeakValueDictionary[object, asyncio.Semaphore]()
+        self.lane: Callable[[Key], object] = lambda _: None
+        """Each lane has workers of its own."""
 
     def wake(self, key: Key) -> None:
         if key in self._due:
@@ -36,7 +43,7 @@ class WorkQueue:
         self.add(key)
 
     def add(self, key: Key) -> None:
-        """Take up a cluster that is not known yet."""
+        """Take up a resource that is not known yet."""
         if key not in self._due:
             self._due[key] = asyncio.Event()
             self._new.put_nowait(key)
@@ -50,7 +57,8 @@ class WorkQueue:
         due, backoff = self._due[key], DEBOUNCE_SECONDS
         while True:
             try:
-                async with self._workers, asyncio.timeout(PASS_TIMEOUT_SECONDS):
+                workers = self._workers.setdefault(self.lane(key), asyncio.Semaphore(WORKERS))
+                async with workers, asyncio.timeout(PASS_TIMEOUT_SECONDS):
                     due.clear()
                     started = time.monotonic()
                     pause = await reconcile(key)
@@ -67,9 +75,9 @@ class WorkQueue:
                 await asyncio.wait_for(due.wait(), (pause or 0) * random.uniform(0.8, 1))
 
 
-def _report(key: Key, error: Exception) -> None:
+def _report(key: tuple[str, ...], error: Exception) -> None:
     if isinstance(error, ApiError) and error.is_stale:
         return
     FAILURES.inc()
-    expected = isinstance(error, ApiError | ZooKeeperError | TimeoutError)
-    log.warning("%s/%s: the pass failed: %r", *key, error, exc_info=not expected)
+    expected = isinstance(error, ApiError | BrokerError | ZooKeeperError | TimeoutError)
+    log.warning("%s: the pass failed: %r", "/".join(key), error, exc_info=not expected)

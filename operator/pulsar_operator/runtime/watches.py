@@ -1,23 +1,27 @@
-"""kopf's watches. They only say which cluster to look at, so a missed event costs time and nothing else."""
+"""kopf's watches. Everything is also read now and then, so a missed event costs time and nothing else."""
 
 import asyncio
 import logging
 import threading
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import kopf
 
+from pulsar_operator.api.declared import DECLARED_KINDS, ClusterKey
+from pulsar_operator.api.fields import Object
 from pulsar_operator.api.names import CLUSTER_LABEL, OPERATOR
 from pulsar_operator.api.observation import OBSERVED_KINDS
-from pulsar_operator.controllers.cluster import Key
-from pulsar_operator.kube.client import KINDS
+from pulsar_operator.kube.client import KINDS, trimmed
 
 log = logging.getLogger(__name__)
 RESTART_SECONDS = 2
 
 
-def _configured(wake: Callable[[Key], None]) -> tuple[kopf.OperatorRegistry, kopf.OperatorSettings]:
+def _configured(
+    wake: Callable[[ClusterKey], None], note: Callable[[Object, bool], None]
+) -> tuple[kopf.OperatorRegistry, kopf.OperatorSettings]:
     registry, settings = kopf.OperatorRegistry(), kopf.OperatorSettings()
     settings.scanning.disabled = True
     settings.posting.enabled = False
@@ -34,26 +38,33 @@ def _configured(wake: Callable[[Key], None]) -> tuple[kopf.OperatorRegistry, kop
         if cluster := labels.get(CLUSTER_LABEL):
             wake((namespace or "", cluster))
 
-    for name in ("PulsarCluster", *OBSERVED_KINDS):
+    async def on_declared(event: Any, resource: kopf.Resource, **_: Any) -> None:
+        note(trimmed(kinds[resource.plural], event["object"]), event["type"] == "DELETED")
+
+    kinds = {KINDS[name].plural: name for name in DECLARED_KINDS}
+    handlers: dict[str, Any] = {"PulsarCluster": on_cluster, **dict.fromkeys(DECLARED_KINDS, on_declared)}
+    for name in (*handlers, *OBSERVED_KINDS):
         group, _, version = KINDS[name].api_version.rpartition("/")
-        plural, handler = KINDS[name].plural, on_cluster if name == "PulsarCluster" else on_child
+        plural, handler = KINDS[name].plural, handlers.get(name, on_child)
         kopf.on.event(group, version, plural, id=plural, registry=registry)(handler)
         if handler is on_child:
             settings.watching.label_selectors[group, version, plural] = CLUSTER_LABEL
     return registry, settings
 
 
-async def watch(namespaces: tuple[str, ...], wake: Callable[[Key], None]) -> None:
+async def watch(
+    namespaces: tuple[str, ...], wake: Callable[[ClusterKey], None], note: Callable[[Object, bool], None]
+) -> None:
     """kopf gets a thread of its own, because it takes over signals and cancels every task in its loop when it stops."""
     loop, stop = asyncio.get_running_loop(), threading.Event()
 
-    def wake_from_thread(key: Key) -> None:
+    def in_loop(function: Callable[..., None], *arguments: object) -> None:
         if not stop.is_set():
-            loop.call_soon_threadsafe(wake, key)
+            loop.call_soon_threadsafe(function, *arguments)
 
     def run_kopf() -> None:
         while not stop.is_set():
-            registry, settings = _configured(wake_from_thread)
+            registry, settings = _configured(partial(in_loop, wake), partial(in_loop, note))
             try:
                 kopf.run(
                     registry=registry,

@@ -2,6 +2,7 @@
 
 from datetime import datetime
 
+from pulsar_operator.api.guard import is_system_topic
 from pulsar_operator.api.load import Cause, Lag, Probe, Traffic
 from pulsar_operator.api.stats import Subscription, SubscriptionDetails, Topic
 
@@ -49,7 +50,7 @@ def is_blocked(subscription: Subscription) -> bool:
 
 def is_clients(topic: str, subscription: str) -> bool:
     """Compaction and the brokers' own readers are no clients."""
-    return not subscription.startswith("__") and "/__" not in topic
+    return not subscription.startswith("__") and not is_system_topic(topic)
 
 
 def _consumers_cause(subscription: Subscription, starved: tuple[bool, ...], times_delivered: int) -> Cause | None:

@@ -5,19 +5,13 @@ import subprocess
 import sys
 
 import pytest
-import yaml
 
-from lab import demo
-from lab.kubectl import ROOT, delete_namespace, uninstall_operator, until
-from tests.e2e.cluster import Cluster
+from lab.kubectl import ROOT, uninstall_operator, until
 
 
 @pytest.fixture(scope="module")
-def cluster(operator):
-    demo.main()
-    spec = yaml.safe_load((ROOT / "manifests/examples/laptop.yaml").read_text())["spec"]
-    yield Cluster(demo.NAMESPACE, "laptop", spec)
-    delete_namespace(demo.NAMESPACE)
+def cluster(laptop):
+    return laptop
 
 
 def test_the_readmes_client_reaches_the_broker_through_a_port_forward(cluster, tmp_path):

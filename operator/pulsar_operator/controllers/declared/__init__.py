@@ -1,0 +1,1 @@
+"""Tenants, namespaces, topics and users: one pass for each resource, and two for each cluster."""
