@@ -81,8 +81,8 @@ class Side:
             f"ledgers {_last_ledger() - ledgers}  restarts {_restarts() - restarts}"
         )
         click.echo(f"{line}  lost {flood.lost(outcome)}" if self.reads_back else line)
-        flood.delete()
         self.await_calm()
+        flood.delete()
 
     def measure_floods(self) -> None:
         self.measure("quiet", 1000, [], 10, 0, most_bytes=MB)

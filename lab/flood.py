@@ -62,6 +62,10 @@ class Flood:
     def topics(self) -> list[str]:
         return [f"{self.name}-large-{n}" for n in range(self.producers)]
 
+    @property
+    def _small_topics(self) -> list[str]:
+        return [f"{self.name}-small-{n}" for n in range(self.small_topics)]
+
     def _call(self, action: str, **arguments: Any) -> Any:
         return self.client.call(action, self.connection, "flood_program", **arguments)
 
@@ -78,7 +82,7 @@ class Flood:
             event()
 
         with ThreadPoolExecutor(2 + len(events)) as pool:
-            small_topics = [f"{self.name}-small-{n}" for n in range(self.small_topics)]
+            small_topics = self._small_topics
             small = pool.submit(timed, "bystand", topics=small_topics, rate=SMALL_RATE) if small_topics else None
             options = {"size": self.size, "most_bytes": self.most_bytes, "chunked": self.chunked}
             large = pool.submit(timed, "flood", topics=self.topics, **options) if self.producers else None
@@ -98,8 +102,10 @@ class Flood:
         return int(self._call("missing", acknowledged=numbers))
 
     def delete(self) -> None:
+        """Call it once the guard has let go: a bookie frees most files only by compaction."""
+        topics = [*self.topics, *self._small_topics]
         with ThreadPoolExecutor(4) as pool:
-            list(pool.map(lambda topic: self._admin("DELETE", topic, "?force=true"), self.topics))
+            list(pool.map(lambda topic: self._admin("DELETE", topic, "?force=true"), topics))
         # By themselves, bookies would keep the data for another quarter of an hour.
         for pod in get(self.client.namespace, "pods")["items"]:
             if "-bookie-" in (name := pod["metadata"]["name"]) and pod["status"]["phase"] == "Running":

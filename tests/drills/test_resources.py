@@ -176,6 +176,7 @@ def test_another_kubernetes_namespace_gets_only_what_is_delegated(app):
     team, rights = Application(app.cluster, "team"), {"tenant": "team", "namespace": "own", "actions": ["produce"]}
     team.declare("Tenant", "team")
     team.declare("Namespace", "own", tenant="team")
+    team.declare("Topic", "any", tenant="team", namespace="own")
     team.declare("User", "member", permissions=[rights])
     team.declare("User", "spy", permissions=[SALES | {"actions": ["produce"]}])
     team.declare("Topic", "theirs", **SALES, name="shared", deletionPolicy="Delete")
@@ -185,6 +186,7 @@ def test_another_kubernetes_namespace_gets_only_what_is_delegated(app):
     member = team.secret("member")
     assert not team.is_refused("team/own/any", member)
     assert team.is_refused("shop/sales/shared", member)
+    assert team.is_refused("team/own/__change_events", member)
     for kind, name in (("User", "spy"), ("Topic", "theirs")):
         team.await_reason(kind, name, "Forbidden")
     assert [each["metadata"]["name"] for each in get("team", "secrets")["items"]] == ["member"]
@@ -238,12 +240,14 @@ def test_a_replay_goes_to_a_time_a_message_or_the_end(app):
     app.ready("Topic", "history", **SALES, subscriptions=[{"name": "s", "retry": {}, "deadLetter": {"topic": "dead"}}])
     assert app.cluster.admin(f"persistent/{topic}-s-RETRY/subscriptions") == ["s"]
     assert app.cluster.admin("persistent/shop/sales/dead/messageTTL") == 0
+    assert app.cluster.admin("persistent/shop/sales/dead/backlogQuotaMap")["message_age"]["limitTime"] == -1
     app.client("publish", topic, numbers=[0, 1, 2])
     app.cluster.admin(f"persistent/{topic}/unload", method="PUT")
     between = datetime.now(UTC).isoformat()
     app.client("publish", topic, numbers=[3, 4])
     last = app.cluster.admin(f"persistent/{topic}/lastMessageId")
-    assert "5 SKIPPED" in app.plugin("replay", "history", "s", "--to", "latest", "--yes")[1]
+    app.ready("Topic", "history", subscriptions=[{"name": "s", "replay": {"id": "ahead", "to": between}}])
+    assert "up to 5 SKIPPED" in app.plugin("replay", "history", "s", "--to", "latest", "--yes")[1]
     assert app.client("consume", topic, subscription="s", count=0) == []
     shown = app.plugin("replay", "history", "s", "--to", between, "--yes")[1]
     assert "2 would be delivered again." in shown

@@ -141,7 +141,7 @@ def documented_resources():
     for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]:
         texts += re.findall(r"```yaml\n(.*?)```", page.read_text(), re.DOTALL)
     for document in (document for text in texts for document in yaml.safe_load_all(text)):
-        if "kind" in document or "spec" in document:
+        if document.get("kind", "spec" in document) not in (False, "Kustomization"):
             yield document if "kind" in document else resource(document["spec"])
 
 

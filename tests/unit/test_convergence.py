@@ -76,6 +76,8 @@ NEED_MORE = {
         for name in ("replace", "replaceAfterNodeLoss")
     },
     "bookies.autoscale.max": "test_bookie_count.py",
+    "delegations": "test_peers.py",
+    "peers": "test_peers.py",
     "maintenanceWindows": "test_rolls.py",
     **dict.fromkeys(("guard.enabled", "guard.limits", "autoRecovery.pausedUntil"), "test_guard.py"),
     **{f"monitoring.{name}": "test_monitoring.py" for name in ("labels", "scraper.namespace", "scraper.podLabels")},

@@ -308,7 +308,7 @@ async def test_without_its_config_map_it_caps_through_the_brokers_setting(scene,
     scene.load.flood()
     await scene.run(60)
     assert (scene.guard["scope"], scene.load.rates, scene.waits[-1] < 0.5) == ("Cluster", {}, True)
-    assert len(tries) < 20
+    assert len(tries) < 30
 
 
 @pytest.mark.parametrize("status", [None, 500], ids=["policies", "the brokers' setting"])

@@ -1,8 +1,8 @@
 """Moves subscriptions, and says beforehand what that would do."""
 
-import asyncio
 from dataclasses import dataclass
 from datetime import datetime
+from urllib.parse import unquote_plus
 
 from pulsar_operator.admin.broker import decode
 from pulsar_operator.admin.resources import Resources, subscription_of
@@ -18,8 +18,11 @@ class Outlook:
     consumers: int
     afterwards: int
     bytes_afterwards: int
+    skipped: int
+    """At most. Some of them may have been acknowledged out of order."""
+    oldest_unread: Position
     reaches: bool
-    """Whether the target is still stored."""
+    """Whether that message is stored, or one from before that time."""
 
 
 def partition_paths(topic: str, partitions: int, target: Target | None = None) -> list[str]:
@@ -36,15 +39,11 @@ def _milliseconds(time: datetime) -> int:
     return int(time.timestamp() * 1000)
 
 
-def message_id(position: Position) -> Object:
-    return {"ledgerId": position.ledger, "entryId": position.entry}
-
-
-async def move(api: Resources, paths: list[str], subscription: str, at: Position | datetime) -> None:
+async def move(api: Resources, path: str, subscription: str, at: Position | datetime) -> None:
     """Its consumers are disconnected, and come back by themselves."""
     reset = f"{subscription_of(subscription)}/resetcursor"
-    call = (f"{reset}/{_milliseconds(at)}", None) if isinstance(at, datetime) else (reset, message_id(at))
-    await asyncio.gather(*(api.ask("POST", path, *call) for path in paths))
+    call = (f"{reset}/{_milliseconds(at)}", None) if isinstance(at, datetime) else (reset, at.message_id)
+    await api.ask("POST", path, *call)
 
 
 def _ledgers(stats: Object) -> dict[int, tuple[int, int]]:
@@ -65,12 +64,11 @@ def _from(ledgers: dict[int, tuple[int, int]], first: Position) -> tuple[int, in
     return entries, size
 
 
-async def _first(api: Resources, path: str, at: Position | datetime) -> Position | None:
-    """None if no stored message is older than that time."""
+async def _first(api: Resources, path: str, at: Position | datetime) -> Position:
     if isinstance(at, Position):
         return at
-    before = await api.read(path, f"/messageid/{_milliseconds(at)}")
-    return before and Position(before["ledgerId"], before["entryId"] + 1)
+    found = await api.read(path, f"/messageid/{_milliseconds(at)}")
+    return Position(found["ledgerId"], found["entryId"]) if found else EARLIEST
 
 
 async def outlook(api: Resources, path: str, subscription: str, at: Position | datetime) -> Outlook | None:
@@ -78,10 +76,16 @@ async def outlook(api: Resources, path: str, subscription: str, at: Position | d
     stats = decode(await api.ask("GET", path, "/stats?getPreciseBacklog=true&excludePublishers=true"), Object)
     if not (found := stats["subscriptions"].get(subscription)):
         return None
-    ledgers, first = _ledgers(decode(await api.ask("GET", path, "/internalStats"), Object)), await _first(api, path, at)
-    is_stored = isinstance(at, datetime) or at in (EARLIEST, LATEST) or at.entry < ledgers.get(at.ledger, (0, 0))[0]
-    entries, size = _from(ledgers, first or EARLIEST)
-    return Outlook(found["msgBacklog"], len(found["consumers"]), entries, size, bool(first) and is_stored)
+    inner, first = decode(await api.ask("GET", path, "/internalStats"), Object), await _first(api, path, at)
+    cursor = next(each for name, each in inner["cursors"].items() if unquote_plus(name) == subscription)
+    ledgers, (ledger, entry) = _ledgers(inner), map(int, cursor["markDeletePosition"].split(":"))
+    (entries, size), oldest_unread = _from(ledgers, first), Position(ledger, entry + 1)
+    if isinstance(at, datetime):
+        reaches = entries < _from(ledgers, EARLIEST)[0]
+    else:
+        reaches = at in (EARLIEST, LATEST) or at.entry < ledgers.get(at.ledger, (0, 0))[0]
+    skipped = min(max(_from(ledgers, oldest_unread)[0] - entries, 0), found["msgBacklog"])
+    return Outlook(found["msgBacklog"], len(found["consumers"]), entries, size, skipped, oldest_unread, reaches)
 
 
 async def oldest_time(api: Resources, path: str) -> datetime:

@@ -11,6 +11,7 @@ from pulsar_operator.admin.broker import Answer, BrokerError, decode
 from pulsar_operator.admin.topics import Topics
 from pulsar_operator.api.fields import Object
 from pulsar_operator.api.guard import TOPIC_SCHEME
+from pulsar_operator.api.replay import Position
 from pulsar_operator.api.stats import Outflow
 from pulsar_operator.render.policies import ENDPOINTS, QUOTA_TYPES, TTL
 
@@ -104,15 +105,22 @@ class Resources(Topics):
         # Each peer declares its own: our token there can create nothing.
         await self.create(topic, *(("/partitions?createLocalTopicOnly=true", partitions) if partitions else ()))
 
+    async def subscribe(self, topic: str, name: str, start: Position) -> None:
+        await self.create(topic, subscription_of(name), start.message_id)
+
     async def delete_topic(self, topic: str) -> None:
         if (partitions := await self.partitions(topic)) is not None:
             await self.delete(topic, f"{'/partitions' if partitions else ''}?force=true")
 
-    async def subscriptions(self, topic: str) -> set[str]:
-        """Those that every partition has. They are read from ZooKeeper, which loads no topic."""
+    async def stored(self, topic: str) -> tuple[set[str], dict[str, str]]:
+        """The subscriptions that every partition has, and the properties of a topic without partitions.
+
+        They are read from ZooKeeper, which loads no topic.
+        """
         info: Object = decode(await self.ask("GET", topic, "/internal-info"), Object)
         parts = info["partitions"].values() if "partitions" in info else [info]
-        return set.intersection(*({unquote_plus(name) for name in part.get("cursors") or ()} for part in parts))
+        cursors = ({unquote_plus(name) for name in part.get("cursors") or ()} for part in parts)
+        return set.intersection(*cursors), info.get("properties") or {}
 
     async def outflow(self, topic: str) -> Outflow:
         """This loads the topic."""

@@ -18,6 +18,10 @@ class Position(NamedTuple):
     ledger: int
     entry: int
 
+    @property
+    def message_id(self) -> dict[str, int]:
+        return {"ledgerId": self.ledger, "entryId": self.entry}
+
 
 EARLIEST, LATEST = Position(-1, -1), Position(_LONG_MAX, _LONG_MAX)
 

@@ -27,7 +27,7 @@ class Permission(Model):
     namespace: PulsarName
     """The namespace's name in Pulsar, without the tenant."""
     topic: TopicName | None = None
-    """Left out, every topic of the namespace."""
+    """Left out, every topic of the namespace; but under a delegation, `produce` covers only its PulsarTopics."""
     actions: list[Literal["produce", "consume"]] = Field(min_length=1, max_length=2)
     """`produce`, `consume` or both."""
 

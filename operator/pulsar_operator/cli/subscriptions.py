@@ -93,7 +93,7 @@ async def _outlooks(
 ) -> dict[str, Outlook]:
     found = await asyncio.gather(*(cursors.outlook(api, path, subscription.name, at) for path in paths))
     if not any(found):
-        known = ", ".join(sorted(await api.subscriptions(subscription.topic))) or "none"
+        known = ", ".join(sorted((await api.stored(subscription.topic))[0])) or "none"
         raise click.BadParameter(f"those of {subscription.topic} are: {known}", param_hint="SUBSCRIPTION")
     outlooks = {path: each for path, each in zip(paths, found, strict=True) if each}
     backlog, consumers = (
@@ -129,17 +129,17 @@ async def replay(subscription: Subscription, to: str, confirm: Confirm) -> None:
         outlooks = await _outlooks(api, subscription, paths, target.at)
         if target.is_message and not outlooks[paths[0]].reaches:
             raise click.BadParameter(f"{paths[0]} holds no message with that id", param_hint="--to")
-        again = sum(max(each.afterwards - each.backlog, 0) for each in outlooks.values())
-        skipped = sum(max(each.backlog - each.afterwards, 0) for each in outlooks.values())
+        again = sum(max(each.afterwards - each.backlog + each.skipped, 0) for each in outlooks.values())
+        skipped = sum(each.skipped for each in outlooks.values())
         entries, size = (
             sum(getattr(each, name) for each in outlooks.values()) for name in ("afterwards", "bytes_afterwards")
         )
         click.echo(f"It would have {entries} entries, of about {size / MIB:.1f} MiB. A batch is one entry.")
-        click.echo(f"{again} would be delivered again" + f", and {skipped} SKIPPED unread" * bool(skipped) + ".")
+        click.echo(f"{again} would be delivered again" + f", and up to {skipped} SKIPPED unread" * bool(skipped) + ".")
         if isinstance(target.at, datetime):
             click.echo(await _reach(api, outlooks, target.at.astimezone(UTC)))
         if confirm("Move it?"):
-            await cursors.move(api, [*outlooks], subscription.name, target.at)
+            await asyncio.gather(*(cursors.move(api, path, subscription.name, target.at) for path in outlooks))
             click.echo("Moved. Its consumers reconnect by themselves.")
 
 

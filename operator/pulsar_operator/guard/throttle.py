@@ -12,6 +12,7 @@ FORGIVEN_AFTER = timedelta(seconds=30)
 FIRST_CUT, RESUMED, LATER_CUT = 0.25, 0.55, 0.6
 # Storage that takes this much more than the budget is working off its queues.
 DRAINING = 1.2
+URGENT_SECONDS = 0.8
 # One slow message says little about what the storage can take.
 CEILING_KEPT = 0.85
 # Between these shares of a ceiling that was met twice, the budget grows slowly.
@@ -78,13 +79,15 @@ def _harmed(throttle: Throttle, vitals: Vitals) -> Throttle:
     if not throttle.harmed_since:
         ceiling = max(budget, CEILING_KEPT * throttle.ceiling)
         has_met = throttle.has_met_ceiling or budget >= NEAR_CEILING[0] * throttle.ceiling
-        # A cut would first add to the queue, so it waits to see whether the harm lasts.
+        # A cut would first add to the queue, so it waits to see whether the harm lasts or grows.
         return throttle.but(ceiling=ceiling, has_met_ceiling=has_met, changed=now, harmed_since=now)
     if throttle.harmed_since == throttle.began:
         # The first reading of a flood covers only a part of its period.
         throttle = throttle.but(ceiling=max(throttle.ceiling, vitals.stored))
     patience = 2 * STEP if throttle.changed == throttle.began and vitals.stored > DRAINING * budget else STEP
-    return throttle.but(budget=LATER_CUT * budget, changed=now) if now - throttle.changed >= patience else throttle
+    is_urgent = throttle.began != throttle.changed == throttle.harmed_since and (vitals.wait or 0) > URGENT_SECONDS
+    is_due = is_urgent or now - throttle.changed >= patience
+    return throttle.but(budget=LATER_CUT * budget, changed=now) if is_due else throttle
 
 
 def _rebudgeted(throttle: Throttle, vitals: Vitals, is_harmful: bool, slack: float) -> Throttle:

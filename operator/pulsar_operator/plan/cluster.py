@@ -132,7 +132,7 @@ def _converge(seen: Observation, spec: ClusterSpec) -> Plan:
     members, least_bookies = _members(seen, spec)
     decision = autoscale.decide_brokers(seen, spec, members.record)
     record = members.record.but(brokers=decision.count if decision and spec.brokers.is_automatic else None)
-    ways, misnamed = peers.ways_to_peers(seen, spec, record)
+    ways, misnamed = peers.ways_to_peers(seen, record)
     cluster, credentials = _blueprint(seen, spec, peers.with_peers(record, ways), least_bookies)
     credentials.broker.update(peers.peer_files(seen, ways))
     workloads = {component: workload(cluster, component) for component in Component}
@@ -203,6 +203,7 @@ def plan_cluster(seen: Observation) -> Plan:
         plan = _decide(seen)
     except Refusal as refusal:
         plan = Plan(record, actions=list(_release(seen, record)), refusals=[refusal])
+        plan.peers = peers.peer_links(None, peers.ways_to_peers(seen, record)[0])
         plan.actions += evictions.keep_gates(seen, record) if record else ()
     # This holds even while the spec is refused.
     if plan.record and (lost := identity.lost_metadata(seen, plan.record)):

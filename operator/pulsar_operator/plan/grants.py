@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
-from pulsar_operator.api.declared import is_leaving
+from pulsar_operator.api.declared import is_leaving, path_of
 from pulsar_operator.api.fields import Object
 from pulsar_operator.api.link import Link
 from pulsar_operator.api.user import Permission, is_derived, role_of
@@ -21,15 +21,25 @@ def merged(grants: Iterable[Grant]) -> Grants:
     return found
 
 
-def of_user(user: Object, link: Link, topic_at: Callable[[str], Object | None]) -> Iterator[Grant]:
+def _of_permission(permission: Permission, is_delegated: bool, topics: list[Object]) -> Iterator[tuple[str, set[str]]]:
+    actions, letters = set[str](permission.actions), [each for topic in topics for each in letter_topics(topic)]
+    if is_delegated and not permission.topic and "produce" in actions:
+        # The right on a namespace includes its topic of policies, where a message can change another tenant's.
+        actions.remove("produce")
+        yield from ((path, {"produce"}) for path in (*map(path_of, topics), *(each.path for each in letters)))
+    yield permission.path, actions
+    if "consume" in actions:
+        yield from ((each.path, {"produce"} if each.is_dead else {"produce", "consume"}) for each in letters)
+
+
+def of_user(user: Object, link: Link, topics_at: Callable[[str], list[Object]]) -> Iterator[Grant]:
     """The API server has checked the permissions, so they hold even if the rest of the spec is refused."""
-    role, permissions = role_of(user), (Permission(**each) for each in user["spec"].get("permissions", []))
-    for permission in () if is_leaving(user) else permissions:
-        if link.admits(user["metadata"]["namespace"], permission.path):
-            yield permission.path, role, permission.actions
-            if "consume" in permission.actions and (topic := topic_at(permission.path)):
-                for letters in letter_topics(topic):
-                    yield letters.path, role, ("produce",) if letters.is_dead else ("produce", "consume")
+    role, place = role_of(user), user["metadata"]["namespace"]
+    for permission in (Permission(**each) for each in user["spec"]["permissions"] if not is_leaving(user)):
+        if link.admits(place, permission.path):
+            for path, actions in _of_permission(permission, place != link.key[0], topics_at(permission.path)):
+                if actions:
+                    yield path, role, actions
 
 
 def by_namespace(grants: Grants) -> dict[str, Grants]:

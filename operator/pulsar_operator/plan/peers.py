@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 
 from pulsar_operator.api import znodes
 from pulsar_operator.api.actions import Action, annotate
-from pulsar_operator.api.cluster import ClusterSpec
 from pulsar_operator.api.declared import ClusterKey
 from pulsar_operator.api.errors import Refusal
 from pulsar_operator.api.fields import Object
@@ -40,11 +39,11 @@ def _file(name: str, kind: str) -> str:
     return f"{FILE_PREFIX}{name}.{kind}"
 
 
-def _way(spec: ClusterSpec, name: str, urls: tuple[str, str], secret: dict[str, bytes]) -> Way:
+def _way(seen: Observation, name: str, urls: tuple[str, str], secret: dict[str, bytes]) -> Way:
     is_tls = urls[0].startswith("pulsar+ssl:")
     if is_tls != urls[1].startswith("https:"):
         return Way(name, "one of its URLs has TLS, and the other has not: use pulsar+ssl with https")
-    if spec.security.tls.enabled and not is_tls:
+    if seen.resource["spec"].get("security", {}).get("tls", {}).get("enabled", True) and not is_tls:
         return Way(name, "brokers with TLS cannot replicate to a peer without it: switch it on there")
     files = {_file(name, kind): secret[kind].strip() for kind in ("token", "ca.crt") if secret.get(kind)}
     entry: Object = dict(zip(url_keys(is_tls), urls, strict=True)) | {"brokerClientTlsEnabled": is_tls}
@@ -57,12 +56,12 @@ def _way(spec: ClusterSpec, name: str, urls: tuple[str, str], secret: dict[str, 
     return Way(name, entry=entry, files=files)
 
 
-def _by_url(seen: Observation, spec: ClusterSpec, peer: Peer) -> Way:
+def _by_url(seen: Observation, peer: Peer) -> Way:
     assert peer.name and peer.service_url and peer.web_service_url
     secret = seen.peer_secrets.get(peer.secret_name or "", {})
     if peer.secret_name and not (secret.get("token") or secret.get("ca.crt")):
         return Way(peer.name, f"create Secret {peer.secret_name} in this namespace, with a token or a ca.crt")
-    return _way(spec, peer.name, (peer.service_url, peer.web_service_url), secret)
+    return _way(seen, peer.name, (peer.service_url, peer.web_service_url), secret)
 
 
 def _token(seen: Observation, name: str, remote: Remote) -> dict[str, bytes]:
@@ -72,7 +71,7 @@ def _token(seen: Observation, name: str, remote: Remote) -> dict[str, bytes]:
     return {"token": tokens.keep_or_issue(current, role_of(seen.resource), keys.load(remote.token_key))}
 
 
-def _by_reference(seen: Observation, spec: ClusterSpec, key: ClusterKey) -> Way:
+def _by_reference(seen: Observation, key: ClusterKey) -> Way:
     title, remote = f"PulsarCluster {'/'.join(key)}", seen.remotes.get(key)
     if not remote:
         return Way(key[1], f"{title} does not exist, or not in a namespace that the operator serves", cluster=key)
@@ -81,22 +80,23 @@ def _by_reference(seen: Observation, spec: ClusterSpec, key: ClusterKey) -> Way:
         return Way(name, f"{title} must list this cluster in its spec.peers too", cluster=key)
     try:
         urls = remote.admin["serviceUrl"].decode(), remote.admin["webServiceUrl"].decode()
-        way = _way(spec, name, urls, {"ca.crt": remote.admin.get("ca.crt", b"")} | _token(seen, name, remote))
+        way = _way(seen, name, urls, {"ca.crt": remote.admin.get("ca.crt", b"")} | _token(seen, name, remote))
     except (KeyError, ValueError):
         way = Way(name, f"{title} has no usable keys yet")
     return Way(name, way.missing, way.entry, way.files, key, role_of(remote.resource))
 
 
-def ways_to_peers(seen: Observation, spec: ClusterSpec, record: Record) -> tuple[list[Way], list[Refusal]]:
+def ways_to_peers(seen: Observation, record: Record | None) -> tuple[list[Way], list[Refusal]]:
+    """The API server has checked the peers, so they hold even if the rest of the spec is refused."""
     ways: dict[str, Way] = {}
     refusals = []
-    for index, peer in enumerate(spec.peers):
+    for index, peer in enumerate(Peer.model_validate(each) for each in seen.resource["spec"].get("peers", [])):
         key = peer.cluster and peer.cluster.key(seen.names.namespace)
         # The same list may be given to every cluster.
         if key == (seen.names.namespace, seen.names.name):
             continue
-        way = _by_reference(seen, spec, key) if key else _by_url(seen, spec, peer)
-        if way.name in (record.layout.cluster_name, "global", *ways) and (way.role or not key):
+        way = _by_reference(seen, key) if key else _by_url(seen, peer)
+        if way.name in (record and record.layout.cluster_name, "global", *ways) and (way.role or not key):
             cure = "each needs a clusterName of its own"
             refusals.append(Refusal(f"spec.peers.{index}: the name {way.name} is taken in Pulsar, and {cure}"))
         else:

@@ -49,6 +49,10 @@ def _quotas(quota: BacklogQuota) -> Iterator[tuple[str, object]]:
             yield field, neither | {key: limit}
 
 
+# A namespace's TTL or quota would drop them unread.
+LETTER_POLICIES: Bodies = {KEPT_IDLE: NEVER_DELETED, TTL: 0, **dict(_quotas(BacklogQuota(size=-1, time=-1)))}
+
+
 def _dispatch_rate(rate: PerSecond | None) -> object:
     keys = ("dispatchThrottlingRateInMsg", "dispatchThrottlingRateInByte")
     return rate and dict(zip(keys, rate.limits, strict=True)) | {

@@ -12,15 +12,23 @@ log = logging.getLogger(__name__)
 RELIST_SECONDS, RETRY_SECONDS = 120, 3
 
 
+async def _is_closed(kube: Kube, scope: str | None) -> bool:
+    """A watched namespace may have been deleted, with the operator's role in it."""
+    try:
+        await kube.list("PulsarCluster", scope)
+    except ApiError as error:
+        return error.status == HTTPStatus.FORBIDDEN
+    return False
+
+
 async def _list(kube: Kube, declared: DeclaredController, scope: str | None) -> bool:
-    """A watched namespace may have been deleted, with the operator's role in it. That counts as an answer."""
     try:
         for kind in DECLARED_KINDS:
             with declared.catalog.listing(kind, scope) as take:
                 take(await kube.list(kind, scope))
     except ApiError as error:
         log.warning("cannot list %ss; are the definitions and the roles installed? %s", kind, error)
-        return bool(scope and error.status == HTTPStatus.FORBIDDEN)
+        return bool(scope) and await _is_closed(kube, scope)
     return True
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Iterator
+from functools import cache
 from http import HTTPStatus
 
 from pulsar_operator.admin.broker import BrokerError
@@ -28,7 +29,8 @@ def _of_peers(site: Site) -> Iterator[Grant]:
 
 def _wanted(site: Site) -> dict[str, Grants]:
     users = site.catalog.of_kinds(site.link.key, [USER])
-    of_users = (grant for user in users for grant in grants.of_user(user, site.link, site.owner))
+    topics_at = cache(site.topics_at)
+    of_users = (grant for user in users for grant in grants.of_user(user, site.link, topics_at))
     return grants.by_namespace(grants.merged([*of_users, *_of_peers(site)]))
 
 
@@ -39,6 +41,8 @@ async def _correct(site: Site, namespace: str, wanted: Grants) -> None:
         }
         site.granted[namespace] = found
         for (path, role), actions in grants.corrections(wanted, found).items():
+            if actions and site.unmade(path):
+                continue
             try:
                 await site.api.grant(path, role, actions)
             except BrokerError as error:

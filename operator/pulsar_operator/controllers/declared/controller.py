@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Iterable
+from itertools import filterfalse
 
 from pulsar_operator.admin.pulsar import Pulsar
 from pulsar_operator.api.declared import (
@@ -26,7 +27,7 @@ from pulsar_operator.controllers.declared.site import Site
 from pulsar_operator.controllers.guard import GuardWatch
 from pulsar_operator.controllers.metrics import CLUSTER_METRICS
 from pulsar_operator.kube.client import Kube
-from pulsar_operator.plan.declared_status import holds
+from pulsar_operator.plan.declared_status import holds, is_settled
 from pulsar_operator.plan.letters import letter_topics
 
 # Passes over a whole cluster. Their keys have its namespace and name.
@@ -137,12 +138,12 @@ class DeclaredController:
             self._drop(cluster)
 
     async def _access(self, site: Site) -> float | None:
-        before = dict(site.granted)
+        before = dict(site.granted), site.swept
         try:
             return await keep_access(site)
         finally:
-            users = self.catalog.of_kinds(site.link.key, [USER])
-            self._wake_all(user for user in users if site.granted != before and not holds(user, "Ready"))
+            if (site.granted, site.swept) != before:
+                self._wake_all(filterfalse(is_settled, self.catalog.of_kinds(site.link.key, [USER])))
 
     async def _gauges(self, site: Site) -> float | None:
         dead_letters, replication = site.dead_letters, site.replication

@@ -1,8 +1,8 @@
 """Reads one cluster's dead letters and replication backlog, from the statistics that brokers keep anyway."""
 
 import asyncio
+import logging
 from collections import Counter
-from http import HTTPStatus
 
 from pulsar_operator.admin.broker import BrokerError
 from pulsar_operator.admin.cursors import partition_paths
@@ -14,22 +14,22 @@ from pulsar_operator.api.stats import Outflow
 from pulsar_operator.controllers.declared.site import Site
 from pulsar_operator.plan.letters import letter_topics
 
+log = logging.getLogger(__name__)
 READ_SECONDS = 5
 TOPICS_PER_SECOND = 1000
 
 
 async def _dead_letters(site: Site, path: str, loaded: dict[str, Outflow]) -> int | None:
     """One that is not loaded is loaded now: a letter may have come just before its broker stopped."""
-    owner, count = site.owner(path), 0
-    for each in partition_paths(path, owner.get("status", {}).get("partitions", 0) if owner else 0):
-        try:
-            stats = loaded.get(TOPIC_SCHEME + each) or await site.api.outflow(each)
-        except BrokerError as error:
-            if error.status != HTTPStatus.NOT_FOUND:
-                raise
+    try:
+        if (partitions := 0 if TOPIC_SCHEME + path in loaded else await site.api.partitions(path)) is None:
             return None
-        count += sum(each.msg_backlog for name, each in stats.subscriptions.items() if name == DEAD_LETTER_SUBSCRIPTION)
-    return count
+        paths = partition_paths(path, partitions)
+        parts = [loaded.get(TOPIC_SCHEME + each) or await site.api.outflow(each) for each in paths]
+    except BrokerError as error:
+        log.warning("the dead letters in %s cannot be counted: %s", path, error)
+        return site.dead_letters.get(path)
+    return sum(kept.msg_backlog for each in parts if (kept := each.subscriptions.get(DEAD_LETTER_SUBSCRIPTION)))
 
 
 def _replication(peers: dict[str, set[str]], loaded: dict[str, Outflow]) -> dict[str, list[ReplicationStatus]]:

@@ -58,7 +58,9 @@ async def reconcile(work: Work) -> None:
         if not held[REPLICATION]:
             await allow_clusters(site, tenant_of(work.path), clusters)
     await keep_policies(work, declared, not found, held, {REPLICATION: local})
-    work.status["name"] = work.path
+    # Its topics wait for this. What they took in before a peer was listed would never reach it.
+    if not work.refusals:
+        work.status["name"] = work.path
     if found and len(found["bundles"]["boundaries"]) - 1 < (spec.bundles or 0):
         await _split_widest(work, found["bundles"])
 

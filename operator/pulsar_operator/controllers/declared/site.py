@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from weakref import WeakValueDictionary
 
 from pulsar_operator.admin.resources import Resources
-from pulsar_operator.api.declared import is_leaving, path_of
+from pulsar_operator.api.declared import TOPIC, is_leaving, path_of
 from pulsar_operator.api.declared_status import ReplicationStatus
 from pulsar_operator.api.fields import Object
 from pulsar_operator.api.link import Link
@@ -45,6 +45,11 @@ class Site:
 
     def children(self, path: str) -> list[Object]:
         return self.admitted(self.catalog.under(self.link.key, path))
+
+    def topics_at(self, path: str) -> list[Object]:
+        """The PulsarTopics that manage this topic, or those of this namespace."""
+        found = (*self.claimants(path), *self.children(path))
+        return [each for each in found if each["kind"] == TOPIC and each is self.owner(path_of(each))]
 
     def topics_with_letters(self) -> list[Object]:
         return [each for each in self.catalog.with_letters(self.link.key) if each is self.owner(path_of(each))]

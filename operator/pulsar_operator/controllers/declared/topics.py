@@ -3,41 +3,25 @@
 import asyncio
 
 from pulsar_operator.admin.broker import BrokerError
-from pulsar_operator.admin.cursors import message_id
-from pulsar_operator.admin.resources import subscription_of
 from pulsar_operator.api.actions import Announce
-from pulsar_operator.api.declared import NAMESPACE, ResourceKey, parent_of
+from pulsar_operator.api.declared import NAMESPACE, parent_of
 from pulsar_operator.api.errors import Refusal, Waiting
 from pulsar_operator.api.guard import TOPIC_SCHEME
 from pulsar_operator.api.messaging import TopicSpec
-from pulsar_operator.api.replay import EARLIEST, LATEST, Position
+from pulsar_operator.api.replay import EARLIEST, LATEST
+from pulsar_operator.controllers.declared.letters import delete_letters, keep_letters, raise_alarm
 from pulsar_operator.controllers.declared.policies import keep_policies, unsafe_quorum
 from pulsar_operator.controllers.declared.replays import replay_once
 from pulsar_operator.controllers.declared.work import Work, refusal_by_pulsar
-from pulsar_operator.plan.conditions import Finding
-from pulsar_operator.plan.letters import LetterTopic, letter_topics
-from pulsar_operator.render.policies import KEPT_IDLE, NEVER_DELETED, TTL, is_met, topic_policies
+from pulsar_operator.plan.letters import letter_topics
+from pulsar_operator.render.policies import topic_policies
 
 
-def _raise_alarm(work: Work) -> None:
-    """It needs no call, so it comes before whatever can fail. A count that is not known stays as it was."""
-    counts, earlier = work.site.dead_letters, {each["name"]: each for each in work.status.get("subscriptions", [])}
-    names = [each["name"] for each in work.resource["spec"].get("subscriptions", [])]
-    dead = [each for each in letter_topics(work.resource) if each.is_dead]
-    work.status["subscriptions"] = entries = [earlier.get(name, {}) | {"name": name} for name in names]
-    for entry in entries:
-        if not (paths := [each.path for each in dead if each.source == entry["name"]]):
-            entry.pop("deadLetters", None)
-        elif all(path in counts for path in paths):
-            entry["deadLetters"] = sum(counts[path] for path in paths)
-    work.findings = {}
-    if alarms := [f"{each['deadLetters']} from {each['name']}" for each in entries if each.get("deadLetters")]:
-        where = ", ".join(sorted({each.path for each in dead if counts.get(each.path)})[:3]) or dead[0].path
-        cure = f"Consume them from {where} with the subscription {dead[0].subscription}"
-        work.findings["DeadLetters"] = Finding(True, "DeadLetters", f"Dead letters: {', '.join(alarms)}. {cure}")
-    elif dead:
-        work.findings["DeadLetters"] = Finding(False, "NoDeadLetters")
-    for name in earlier.keys() - names:
+def _note_dropped(work: Work) -> None:
+    earlier, names = (
+        {each["name"] for each in work.resource.get(part, {}).get("subscriptions", [])} for part in ("status", "spec")
+    )
+    for name in earlier - names:
         cure = f"To drop its backlog: kubectl pulsar unsubscribe {work.path} {name}"
         work.news.append(Announce("SubscriptionKept", f"{name} has left the spec, and stays in Pulsar. {cure}", True))
 
@@ -69,31 +53,9 @@ async def _grow(work: Work, found: int, wanted: int) -> int:
     return wanted
 
 
-async def _subscribe(work: Work, path: str, starts: dict[str, Position], is_new: bool) -> None:
-    api = work.site.api
-    existing = await api.subscriptions(path) if starts and not is_new else set()
-    for name in (name for name in starts if name not in existing):
-        work.changes.append(f"the subscription {name} of {path}")
-        await api.create(path, subscription_of(name), message_id(starts[name]))
-
-
-async def _keep_letters(work: Work, letters: LetterTopic) -> None:
-    """One that has a PulsarTopic of its own takes its shape and policies from there."""
-    api, path, owner = work.site.api, letters.path, work.site.owner(letters.path)
-    if is_new := await api.partitions(path) is None:
-        if owner:
-            raise Waiting("WaitingForTopic", f"Waiting for {ResourceKey.of(owner)}")
-        await api.create_topic(path, 0)
-    await _subscribe(work, path, {letters.subscription: EARLIEST}, is_new)
-    # The namespace's TTL would drop them unread.
-    for field, body in () if owner else ((KEPT_IDLE, NEVER_DELETED), (TTL, 0)):
-        if is_new or not is_met(body, await api.policy(path, field)):
-            work.changes.append(f"{field} of {path}")
-            await api.set_policy(path, field, body)
-
-
 async def reconcile(work: Work) -> None:
-    _raise_alarm(work)
+    raise_alarm(work)
+    _note_dropped(work)
     api, spec = work.site.api, work.spec(TopicSpec)
     if any(letters.path == work.path for letters in letter_topics(work.resource)):
         raise Refusal("spec.subscriptions: a retry or dead-letter topic cannot be the topic itself: name another")
@@ -105,10 +67,12 @@ async def reconcile(work: Work) -> None:
     if spec.partitions not in (None, partitions):
         partitions = await _grow(work, partitions, spec.partitions or 0)
     await keep_policies(work, topic_policies(spec), is_new, {"quorum": unsafe_quorum(work, spec)})
-    starts = {each.name: EARLIEST if each.start_at == "Earliest" else LATEST for each in spec.subscriptions}
-    await _subscribe(work, work.path, starts, is_new)
+    existing = (await api.stored(work.path))[0] if spec.subscriptions and not is_new else set()
+    for each in (each for each in spec.subscriptions if each.name not in existing):
+        work.changes.append(f"the subscription {each.name}")
+        await api.subscribe(work.path, each.name, EARLIEST if each.start_at == "Earliest" else LATEST)
     work.status |= {"name": TOPIC_SCHEME + work.path, "partitions": partitions}
-    await asyncio.gather(*(_keep_letters(work, each) for each in letter_topics(work.resource, partitions)))
+    await asyncio.gather(*(keep_letters(work, each) for each in letter_topics(work.resource, partitions)))
     for subscription, entry in zip(spec.subscriptions, work.status["subscriptions"], strict=True):
         if not (replay := subscription.replay):
             entry.pop("replayed", None)
@@ -117,8 +81,5 @@ async def reconcile(work: Work) -> None:
 
 
 async def delete(work: Work) -> None:
-    others = (letters.path for topic in work.site.topics_with_letters() for letters in letter_topics(topic))
-    for path in {each.path for each in letter_topics(work.resource)}.difference(others):
-        if not work.site.claimants(path):
-            await work.site.api.delete_topic(path)
+    await delete_letters(work)
     await work.site.api.delete_topic(work.path)

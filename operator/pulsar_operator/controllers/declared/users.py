@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-from pulsar_operator.api.declared import USER, parent_of, path_of, tenant_of
+from pulsar_operator.api.declared import USER, tenant_of
 from pulsar_operator.api.errors import Refusal, Waiting
 from pulsar_operator.api.fields import Object, duration
 from pulsar_operator.api.names import GROUP, OPERATOR, VERSION
@@ -16,22 +16,23 @@ from pulsar_operator.plan.declared_status import holds
 
 
 def _unready(work: Work, wanted: grants.Grants) -> Waiting | None:
+    if work.site.swept is None and not work.site.granted:
+        return Waiting("WaitingForCluster", "The cluster's permissions have not been read yet")
     for namespace, own in grants.by_namespace(wanted).items():
         if missing := [grant[0] for grant in own if work.site.granted.get(namespace, {}).get(grant) != own[grant]]:
-            return Waiting(
-                "WaitingForRights", f"Its rights on {missing[0]} are not in place; that must exist in Pulsar"
-            )
+            return Waiting("WaitingForRights", f"It has no rights on {missing[0]} yet, which must exist in Pulsar")
     return None
 
 
-def _unmade_topic(work: Work, wanted: grants.Grants) -> Waiting | None:
+def _unmade_topic(work: Work, paths: list[str]) -> Waiting | None:
     """An application that started sooner could create a topic itself, in the wrong shape."""
-    topics = (topic for path, _ in wanted for topic in work.site.children(path))
-    topic = next((each for each in topics if not holds(each, "Ready") and not holds(each, "Stalled")), None)
-    if not topic:
-        return None
-    work.due_in = 1
-    return Waiting("WaitingForTopic", f"Waiting for the PulsarTopics of {parent_of(path_of(topic))}")
+    for path in paths:
+        if any(
+            "name" not in each.get("status", {}) and not holds(each, "Stalled") for each in work.site.topics_at(path)
+        ):
+            work.due_in = 1
+            return Waiting("WaitingForTopic", f"Waiting for the PulsarTopics of {path}")
+    return None
 
 
 async def _live_secret(work: Work, name: str) -> Object | None:
@@ -63,22 +64,35 @@ async def _keep_secret(work: Work, name: str, live: Object | None, lifetime: tim
         data["token"], expires = tokens.keep_or_renew(token, role_of(work.resource), key, lifetime, work.now)
         work.due_in = (expires - lifetime / 2 - work.now).total_seconds() + 1
     manifest = _manifest(work.resource, name, data)
-    is_same = all(current.get(key) == data.get(key) for key in (*data, "token", "ca.crt"))
-    if not live or not is_same or manifest["metadata"]["ownerReferences"][0] not in live["metadata"]["ownerReferences"]:
-        await (work.kube.apply(manifest) if live else work.kube.create(manifest))
+    obsolete = {key: None for key in ("token", "ca.crt") if key in current and key not in data}
+    is_ours = live and live["metadata"]["ownerReferences"] == manifest["metadata"]["ownerReferences"]
+    if not live:
+        await work.kube.create(manifest)
+    elif obsolete or not is_ours or not data.items() <= current.items():
+        await work.kube.patch(live, {"metadata": manifest["metadata"], "data": manifest["data"] | obsolete})
     work.status |= {"secretName": name, "tokenExpires": expires and f"{expires:%FT%TZ}"}
 
 
 async def reconcile(work: Work) -> None:
     site, spec, meta = work.site, work.spec(UserSpec), work.resource["metadata"]
-    denied = [each.path for each in spec.permissions if not site.link.admits(meta["namespace"], each.path)]
-    work.refusals += [forbidden(work, "spec.permissions", tenant_of(path)) for path in denied[:1]]
-    name, wanted = spec.secret_name or meta["name"], grants.merged(grants.of_user(work.resource, site.link, site.owner))
+    admitted = [each.path for each in spec.permissions if site.link.admits(meta["namespace"], each.path)]
+    if denied := [each.path for each in spec.permissions if each.path not in admitted]:
+        work.refusals.append(forbidden(work, "spec.permissions", tenant_of(denied[0])))
     # Any valid token can read the brokers' metrics, which name every topic.
-    if not wanted:
+    if not admitted:
         return
+    if "serviceUrl" not in site.link.connection or ("token" in site.link.connection and not site.link.token_key):
+        raise Waiting("WaitingForCluster", "The cluster has no keys yet")
+    name, wanted = (
+        spec.secret_name or meta["name"],
+        grants.merged(grants.of_user(work.resource, site.link, site.topics_at)),
+    )
+    if not wanted:
+        raise Waiting(
+            "WaitingForTopic", f"Under a delegation it can produce only to PulsarTopics: declare one in {admitted[0]}"
+        )
     live, waiting = await _live_secret(work, name), _unready(work, wanted)
-    if (live and "name" in work.status) or not (waiting := waiting or _unmade_topic(work, wanted)):
+    if (live and "name" in work.status) or not (waiting := waiting or _unmade_topic(work, admitted)):
         await _keep_secret(work, name, live, duration(spec.token_lifetime))
         work.status["name"] = role_of(work.resource)
     if waiting:
