@@ -106,23 +106,25 @@ def measure_operator() -> None:
         side.measure_outage()
 
 
-def _chart_tier(sizes: Sizes, **keys: object) -> dict[str, Any]:
-    """The chart does not derive JVM sizes, so it is given the operator's."""
-    flags = f"-Xms{sizes.heap_mib}m -Xmx{sizes.heap_mib}m -XX:MaxDirectMemorySize={sizes.direct_memory_mib}m"
-    settings = {"PULSAR_MEM": flags} | {key: str(value) for key, value in keys.items()}
+def _chart_tier(sizes: Sizes | None, **keys: object) -> dict[str, Any]:
+    settings = {key: str(value) for key, value in keys.items()}
+    if sizes:
+        heap = f"-Xms{sizes.heap_mib}m -Xmx{sizes.heap_mib}m"
+        settings["PULSAR_MEM"] = f"{heap} -XX:MaxDirectMemorySize={sizes.direct_memory_mib}m"
     return {"resources": {"limits": {"memory": "2Gi"}}, "configData": settings}
 
 
-def measure_chart(chart: Path) -> None:
+def measure_chart(chart: Path, is_tuned: bool) -> None:
+    """The chart derives no JVM sizes from its limits. Tuned, it is given the operator's."""
     spec = ClusterSpec(version="4.0.7", max_message_size=MAX_MESSAGE_SIZE)
     sizes = size_cluster(spec, Quorum(ensemble=2, write=2, ack=2), spec.max_message_bytes, Storage(1, 10 << 10, 1))
     tiers = {
-        "bookkeeper": _chart_tier(sizes.bookie, nettyMaxFrameSizeBytes=sizes.frame.bytes),
-        "broker": _chart_tier(sizes.broker, maxMessageSize=spec.max_message_bytes),
+        "bookkeeper": _chart_tier(sizes.bookie if is_tuned else None, nettyMaxFrameSizeBytes=sizes.frame.bytes),
+        "broker": _chart_tier(sizes.broker if is_tuned else None, maxMessageSize=spec.max_message_bytes),
     }
     with client_pod() as client:
         await_pods = partial(until, last_pod_ready, "every pod to be Ready", PATIENCE, 3)
-        side = Side("chart", client, install_with_chart(chart, **tiers), await_pods, False)
+        side = Side("tuned" if is_tuned else "chart", client, install_with_chart(chart, **tiers), await_pods, False)
         await_pods()
         side.measure_floods()
         quorum = dict(
@@ -140,7 +142,8 @@ def main(chart: Path | None) -> None:
     install_operator()
     measure_operator()
     if chart:
-        measure_chart(chart)
+        measure_chart(chart, False)
+        measure_chart(chart, True)
 
 
 if __name__ == "__main__":

@@ -33,7 +33,9 @@ def sides(operator):
 
 
 def consume(side, numbers, topic=ORDERS):
-    assert side.client("consume", topic, subscription="s", count=len(numbers)) == numbers
+    """A broker that is killed can forget its last acknowledgements."""
+    received = side.client("consume", topic, subscription="s", count=len(numbers))
+    assert [number for number in received if number >= numbers[0]] == numbers
 
 
 def backlog(side):
@@ -52,7 +54,7 @@ def test_a_peer_must_agree(sides):
 def test_messages_go_one_way_and_then_both_with_no_restart_and_no_superusers_token(sides):
     east, west = sides
     lives = [side.cluster.lives() for side in sides]
-    west.cluster.change({"peers": PEERS})
+    west.cluster.change({"peers": PEERS, "delegations": [{"namespace": "east", "tenants": ["shop"]}]})
     east.await_reason("Namespace", "sales")
     assert sorted(east.cluster.admin("namespaces/shop/sales/replication")) == ["east", "west"]
     east.client("publish", ORDERS, numbers=[1, 2, 3])
@@ -71,14 +73,15 @@ def test_messages_go_one_way_and_then_both_with_no_restart_and_no_superusers_tok
 def test_after_an_outage_the_backlog_that_the_status_showed_arrives(sides):
     east, west = sides
     west.cluster.delete()
-    east.client("publish", ORDERS, numbers=list(range(100)))
+    west.cluster.kubectl("delete", "pods", "--selector=app.kubernetes.io/component=broker", "--force")
+    east.client("publish", ORDERS, numbers=list(range(100, 200)))
     until(lambda: backlog(east) == {"cluster": "west", "backlog": 100, "disconnectedTopics": 2}, "the backlog", 60)
     assert total(operator_metrics(), "pulsar_operator_replication_backlog", peer="west") == 100
     west.cluster.apply()
     west.cluster.await_settled()
     until(lambda: backlog(east)["backlog"] == 0, "the backlog to be sent", 180)
     for side in sides:
-        consume(side, list(range(100)))
+        consume(side, list(range(100, 200)))
     west.client("publish", ORDERS, numbers=[200])
     for side in sides:
         consume(side, [200])

@@ -50,7 +50,8 @@ class Application:
         return [event["message"] for event in get(self.namespace, "events", "--field-selector", selector)["items"]]
 
     def secret(self, name):
-        return {key: value.decode() for key, value in secret_data(get(self.namespace, f"secret/{name}")).items()}
+        data = secret_data(get(self.namespace, f"secret/{name}"))
+        return {key: value.decode(errors="replace") for key, value in data.items()}
 
     def client(self, action, topic, connection=None, **arguments):
         connection = connection or self.cluster.connection

@@ -127,6 +127,10 @@ class Resources(Topics):
         query = "subscriptionBacklogSize=false&excludePublishers=true&excludeConsumers=true"
         return decode(await self.ask("GET", topic, f"/stats?{query}"), Outflow)
 
+    async def prepare_policies(self, namespace: str) -> None:
+        """Gives their topic an owner. A broker that had to look it up would load every topic of its bundle."""
+        await self.policy(f"{namespace}/__change_events", TTL)
+
     async def policy(self, path: str, field: str) -> object:
         if field in QUOTA_TYPES:
             return (await self.read(path, "/backlogQuotaMap") or {}).get(QUOTA_TYPES[field])

@@ -57,12 +57,10 @@ def begin(vitals: Vitals, heavy: set[str]) -> Throttle:
         harmed_since=now,
         message_size=0,
     )
+    shared, heaviest = _shared_out(first, vitals.flows), max(vitals.flows[name].weight for name in heavy)
     # Brokers that have not renewed their statistics yet may hide more culprits, who get the same cap.
-    heaviest = max(vitals.flows[name].weight for name in heavy)
-    shared = _shared_out(first, vitals.flows)
-    return shared.but(
-        cap=min(shared.cap, math.ceil(max(FIRST_CUT * heaviest, shared.message_size / FIRST_PAUSE_SECONDS, LEAST_CAP)))
-    )
+    most = max(FIRST_CUT * heaviest, shared.message_size / FIRST_PAUSE_SECONDS, LEAST_CAP)
+    return shared.but(cap=min(shared.cap, math.ceil(most)))
 
 
 def _grown(throttle: Throttle, slack: float) -> float:

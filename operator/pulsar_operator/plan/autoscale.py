@@ -1,7 +1,6 @@
 """Gives the autoscaler what the pass has seen, and reports what it decided."""
 
 import math
-import re
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
@@ -14,6 +13,7 @@ from pulsar_operator.api.names import NO_ROOM_ANNOTATION
 from pulsar_operator.api.observation import Observation
 from pulsar_operator.api.record import Record
 from pulsar_operator.plan import broker_pods
+from pulsar_operator.plan.holds import limit_in
 from pulsar_operator.plan.identity import trusted_metadata
 from pulsar_operator.plan.metadata import stored_document
 from pulsar_operator.plan.storage_health import writable_bookies
@@ -54,16 +54,10 @@ def _current_count(seen: Observation, spec: ClusterSpec, record: Record) -> int:
 
 def _limits(seen: Observation, spec: ClusterSpec) -> Capacity:
     settings = spec.brokers.config | (stored_document(seen.metadata, znodes.DYNAMIC_SETTINGS) if seen.metadata else {})
-
-    def limit(key: str) -> float:
-        value = str(settings.get(key, "")).strip()
-        return int(value) if re.fullmatch("0*[1-9][0-9]{0,18}", value) else math.inf
-
+    messages, size = (limit_in(settings, f"dispatchThrottlingRateIn{unit}") or math.inf for unit in ("Msg", "Byte"))
     # It then counts batches, whose size is not known, so the ceiling is left to be measured.
     by_batch = str(settings.get("dispatchThrottlingOnBatchMessageEnabled")).lower() == "true"
-    return Capacity(
-        math.inf if by_batch else limit("dispatchThrottlingRateInMsg"), limit("dispatchThrottlingRateInByte")
-    )
+    return Capacity(math.inf if by_batch else messages, size)
 
 
 def _fleet(seen: Observation, spec: ClusterSpec, record: Record) -> Fleet:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from pulsar_operator.api import znodes
 from pulsar_operator.api.actions import Action
+from pulsar_operator.api.fields import Object
 from pulsar_operator.api.guard import Rate
 from pulsar_operator.api.names import OPERATOR, dashed
 from pulsar_operator.api.observation import Metadata, Observation
@@ -20,15 +21,17 @@ TOPIC_BYTES, TOPIC_MESSAGES = "maxPublishRatePerTopicInBytes", "maxPublishRatePe
 _SHEDDING = ("loadBalancerSheddingEnabled", "loadBalancerAutoUnloadSplitBundlesEnabled")
 
 
-def _limit(text: object) -> int:
-    return int(str(text)) if re.fullmatch("[0-9]{1,19}", str(text)) else 0
+def limit_in(settings: Object, key: str) -> int | None:
+    """For Pulsar, only a positive number is one."""
+    value = str(settings.get(key, "")).strip()
+    return int(value) if re.fullmatch("0*[1-9][0-9]{0,18}", value) else None
 
 
 def brokers_publish_rate(record: Record, metadata: Metadata) -> Rate:
     """The user's limit on each topic, whatever the guard has put in its place."""
     stored = stored_document(metadata, znodes.DYNAMIC_SETTINGS)
     settings = stored | (record.overridden or {}) | (record.declared or {})
-    return Rate(messages=_limit(settings.get(TOPIC_MESSAGES)) or -1, size=_limit(settings.get(TOPIC_BYTES)) or -1)
+    return Rate(messages=limit_in(settings, TOPIC_MESSAGES) or -1, size=limit_in(settings, TOPIC_BYTES) or -1)
 
 
 def guard_settings(seen: Observation, record: Record, metadata: Metadata) -> dict[str, str]:

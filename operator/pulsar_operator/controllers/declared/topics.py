@@ -13,6 +13,7 @@ from pulsar_operator.controllers.declared.letters import delete_letters, keep_le
 from pulsar_operator.controllers.declared.policies import keep_policies, unsafe_quorum
 from pulsar_operator.controllers.declared.replays import replay_once
 from pulsar_operator.controllers.declared.work import Work, refusal_by_pulsar
+from pulsar_operator.plan.declared_status import is_settled
 from pulsar_operator.plan.letters import letter_topics
 from pulsar_operator.render.policies import topic_policies
 
@@ -61,6 +62,8 @@ async def reconcile(work: Work) -> None:
         raise Refusal("spec.subscriptions: a retry or dead-letter topic cannot be the topic itself: name another")
     if not work.site.link.is_ready:
         raise Waiting("WaitingForCluster", "The cluster is not Ready")
+    if is_settled(work.resource):
+        await api.prepare_policies(parent_of(work.path))
     if is_new := (partitions := await api.partitions(work.path)) is None:
         await _create(work, spec.partitions or 0)
     partitions = spec.partitions or 0 if partitions is None else partitions
