@@ -31,8 +31,13 @@ class Admin(threading.local):
         if self._host not in self._open:
             self._open[self._host] = http.client.HTTPSConnection(self._host, timeout=60, context=self._context)
         line = self._open[self._host]
-        line.request(method, f"/admin/v2/{path}", body and json.dumps(body).encode(), self._headers)
-        text = (response := line.getresponse()).read()
+        try:
+            line.request(method, f"/admin/v2/{path}", body and json.dumps(body).encode(), self._headers)
+            text = (response := line.getresponse()).read()
+        except (http.client.RemoteDisconnected, ssl.SSLEOFError, BrokenPipeError):
+            # A broker closes an idle connection.
+            del self._open[self._host]
+            return self.call(method, path, body, allowed)
         if response.status == 307:
             self._host, onward = urlsplit(response.headers["Location"]).netloc, response.headers["Location"]
             return self.call(method, onward.partition("/admin/v2/")[2], body, allowed)

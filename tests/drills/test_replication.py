@@ -33,7 +33,7 @@ def sides(operator):
 
 
 def consume(side, numbers, topic=ORDERS):
-    """A broker that is killed can forget its last acknowledgements."""
+    """A broker that stops can forget its last acknowledgements."""
     received = side.client("consume", topic, subscription="s", count=len(numbers))
     assert [number for number in received if number >= numbers[0]] == numbers
 
@@ -72,8 +72,9 @@ def test_messages_go_one_way_and_then_both_with_no_restart_and_no_superusers_tok
 
 def test_after_an_outage_the_backlog_that_the_status_showed_arrives(sides):
     east, west = sides
+    west.cluster.apply({"brokers": {"replicas": 0}})
+    until(lambda: not west.cluster.pods("broker"), "the broker to stop")
     west.cluster.delete()
-    west.cluster.kubectl("delete", "pods", "--selector=app.kubernetes.io/component=broker", "--force")
     east.client("publish", ORDERS, numbers=list(range(100, 200)))
     until(lambda: backlog(east) == {"cluster": "west", "backlog": 100, "disconnectedTopics": 2}, "the backlog", 60)
     assert total(operator_metrics(), "pulsar_operator_replication_backlog", peer="west") == 100

@@ -37,8 +37,8 @@ tests:
       - {series: 'pulsar_subscription_blocked_on_unacked_messages{cluster="a"}', values: 1x120}
       - {series: 'pulsar_operator_dead_letters{cluster="a"}', values: 0x121 1x2}
       - {series: 'pulsar_operator_dead_letters{cluster="fine"}', values: 0x123}
-      - {series: 'pulsar_operator_replication_disconnected_topics{cluster="a"}', values: 1x120}
-      - {series: 'pulsar_operator_replication_disconnected_topics{cluster="fine"}', values: 0x50 3x6 0x70}
+      - {series: 'pulsar_operator_replication_backlog{cluster="a"}', values: 1x120}
+      - {series: 'pulsar_operator_replication_backlog{cluster="fine"}', values: 0x50 3x6 0x70}
     promql_expr_test:
       - expr: count(ALERTS{alertname="PulsarOperatorAbsent"})
         eval_time: 29m

@@ -119,9 +119,9 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.topic }} holds {{ $value }} dead letters."
-      - alert: PulsarReplicationCutOff
-        expr: pulsar_operator_replication_disconnected_topics > 0
-        for: 5m
+      - alert: PulsarReplicationBehind
+        expr: pulsar_operator_replication_backlog > 0
+        for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.pulsar_namespace }} of {{ $labels.cluster_namespace }}/{{ $labels.cluster }} cannot replicate to {{ $labels.peer }}."
+          summary: "{{ $labels.pulsar_namespace }} of {{ $labels.cluster_namespace }}/{{ $labels.cluster }} has a lasting backlog for {{ $labels.peer }}."

@@ -23,7 +23,6 @@ from pulsar_operator.scaling.decision import Decision
 
 _CLUSTER = ("cluster_namespace", "cluster")
 _SUBSCRIPTION = ("topic", "subscription", "cause")
-_REPLICATION = ("pulsar_namespace", "peer")
 _GAUGES = {
     "condition": ("1 if it holds, and 0 if not", ("type",)),
     "under_replicated_ledgers": ("The ledgers that the auditor has marked as short of copies", ()),
@@ -46,8 +45,7 @@ _GAUGES = {
     "subscription_backlog_messages": ("The backlog of each of the worst subscriptions", _SUBSCRIPTION),
     "subscription_backlog_seconds": ("That backlog, divided by the arrival rate", _SUBSCRIPTION),
     "dead_letters": ("The unacknowledged entries of each declared dead-letter topic", ("topic",)),
-    "replication_backlog": ("The entries that wait for a peer", _REPLICATION),
-    "replication_disconnected_topics": ("The topics that have a backlog for it and no connection", _REPLICATION),
+    "replication_backlog": ("The entries that wait for a peer", ("pulsar_namespace", "peer")),
 }
 
 
@@ -119,11 +117,10 @@ class ClusterMetrics(Collector):
         self, cluster: tuple[str, str], dead_letters: dict[str, int], replication: dict[str, list[ReplicationStatus]]
     ) -> None:
         self._flows[cluster] = [_Sample("dead_letters", n, (TOPIC_SCHEME + path,)) for path, n in dead_letters.items()]
-        for path, each in ((path, each) for path, peers in replication.items() for each in peers):
-            self._flows[cluster] += [
-                _Sample("replication_backlog", each.backlog, (path, each.cluster)),
-                _Sample("replication_disconnected_topics", each.disconnected_topics, (path, each.cluster)),
-            ]
+        for path, peers in replication.items():
+            self._flows[cluster] += (
+                _Sample("replication_backlog", each.backlog, (path, each.cluster)) for each in peers
+            )
 
     def forget(self, cluster: tuple[str, str]) -> None:
         self._by_cluster.pop(cluster, None)
