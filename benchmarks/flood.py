@@ -24,13 +24,13 @@ MB = 10**6
 SECONDS, OUTAGE_SECONDS, STALL_SECONDS, FAULT_AT = 45, 95, 20, 15
 MAX_MESSAGE_SIZE = "10Mi"
 WIDE = {"ensemble": 3, "write": 3, "ack": 2}
-# Ledger ids are never reused, so the highest one counts all that were ever made.
-LAST_LEDGER = """
+# Each ledger's id comes from a znode that is made and deleted again, so this counts deleted ledgers too.
+LEDGERS_MADE = """
 from kazoo.client import KazooClient
-client, path = KazooClient("localhost"), "/ledgers/00"
+client = KazooClient("localhost")
 client.start()
-parts = client.get_children(path) if client.exists(path) else []
-print(max((int(part + name[1:]) for part in parts for name in client.get_children(f"{path}/{part}")), default=0))
+found = client.exists("/ledgers/idgen")
+print((found.cversion + found.numChildren) // 2 if found else 0)
 """
 Event = tuple[float, Callable[[], object]]
 
@@ -45,8 +45,8 @@ def _restarts() -> int:
     return sum(each["restartCount"] for pod in pods for each in pod["status"].get("containerStatuses", []))
 
 
-def _last_ledger() -> int:
-    return int(kubectl(NAMESPACE, "exec", "pulsar-zookeeper-0", "--", "python3", "-c", LAST_LEDGER))
+def _ledgers_made() -> int:
+    return int(kubectl(NAMESPACE, "exec", "pulsar-zookeeper-0", "--", "python3", "-c", LEDGERS_MADE))
 
 
 def _stalled_journals() -> list[Event]:
@@ -72,20 +72,20 @@ class Side:
         self, case: str, size: int, events: list[Event], seconds: int = SECONDS, since: int = 10, **options: Any
     ) -> None:
         flood = Flood(self.client, self.connection, f"run-{time.time_ns()}", size, **options)
-        restarts, ledgers = _restarts(), _last_ledger()
+        restarts, ledgers = _restarts(), _ledgers_made()
         outcome = flood.run(seconds, *events)
         line = (
             f"{case:14} {self.name:9} failed {outcome.failed} of {len(outcome.sends)}  "
             f"p99 from {since} s {outcome.p99(since):.2f} s  "
             f"floods {outcome.flood_bytes(0, seconds) / seconds / MB:.0f} MB/s  "
-            f"ledgers {_last_ledger() - ledgers}  restarts {_restarts() - restarts}"
+            f"ledgers {_ledgers_made() - ledgers}  restarts {_restarts() - restarts}"
         )
         click.echo(f"{line}  lost {flood.lost(outcome)}" if self.reads_back else line)
         self.await_calm()
         flood.delete()
 
     def measure_floods(self) -> None:
-        self.measure("quiet", 1000, [], 10, 0, most_bytes=MB)
+        self.measure("quiet", 1000, [], most_bytes=MB)
         for megabytes in (5, 10):
             self.measure(f"{megabytes} MB", megabytes * MB, [])
             self.measure(f"{megabytes} MB, stall", megabytes * MB, _stalled_journals())

@@ -12,7 +12,7 @@ from functools import partial
 from typing import Any
 
 from lab.client import ClientPod
-from lab.kubectl import ROOT, CommandError, get, kubectl
+from lab.kubectl import ROOT, CommandError, get, kubectl, until
 
 PRODUCERS = 16
 SMALL_RATE = 50
@@ -107,8 +107,17 @@ class Flood:
         with ThreadPoolExecutor(4) as pool:
             list(pool.map(lambda topic: self._admin("DELETE", topic, "?force=true"), topics))
         # By themselves, bookies would keep the data for another quarter of an hour.
-        for pod in get(self.client.namespace, "pods")["items"]:
-            if "-bookie-" in (name := pod["metadata"]["name"]) and pod["status"]["phase"] == "Running":
-                kubectl(
-                    self.client.namespace, "exec", name, "--", "curl", "-sX", "PUT", "localhost:8000/api/v1/bookie/gc"
-                )
+        pods = get(self.client.namespace, "pods", "--field-selector=status.phase=Running")["items"]
+        bookies = [name for pod in pods if "-bookie-" in (name := pod["metadata"]["name"])]
+
+        def collect(bookie: str, method: str) -> str:
+            command = ("curl", "-sX", method, "localhost:8000/api/v1/bookie/gc")
+            return kubectl(self.client.namespace, "exec", bookie, "--", *command)
+
+        for bookie in bookies:
+            collect(bookie, "PUT")
+        # That work, and the discards after it, must not fall into the next flood.
+        until(
+            lambda: not any("true" in collect(bookie, "GET") for bookie in bookies), "the bookies to free their files"
+        )
+        os.sync()

@@ -40,5 +40,5 @@ jobs:
           GH_TOKEN: ${{ github.token }}
         run: |
           docker buildx build --platform linux/amd64,linux/arm64 --push --tag "$REGISTRY/pulsar-operator:${GITHUB_REF_NAME#v}" .
-          helm push dist/*.tgz "oci://$REGISTRY/charts"
+          for chart in dist/*.tgz; do helm push "$chart" "oci://$REGISTRY/charts"; done
           gh release create "$GITHUB_REF_NAME" --notes-file CHANGELOG.md dist/*

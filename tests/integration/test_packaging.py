@@ -21,6 +21,15 @@ def test_the_chart_is_deterministic_and_has_the_packages_version():
     assert template() == template()
     chart = yaml.safe_load((ROOT / "charts/pulsar-operator/Chart.yaml").read_text())
     assert chart["version"] == chart["appVersion"] == VERSION
+    assert yaml.safe_load((ROOT / "charts/pulsar-cluster/Chart.yaml").read_text())["version"] == VERSION
+
+
+def test_the_server_accepts_what_the_clusters_chart_makes_of_the_manuals_values():
+    values = (ROOT / "docs/gitops.md").read_text().split("```yaml\n")[1].split("```")[0]
+    command = ("helm", "template", "orders", f"{ROOT}/charts/pulsar-cluster", "--values=-")
+    assert len(run("kubectl", "create", "--dry-run=server", "-f-", stdin=run(*command, stdin=values)).splitlines()) == 5
+    with pytest.raises(CommandError, match="version"):
+        run(*command, stdin="{}")
 
 
 def test_the_chart_refuses_a_misspelt_value():
