@@ -15,13 +15,13 @@ from benchmarks.sides import NAMESPACE, PATIENCE, chart_option, install_with_cha
 from lab.client import ClientPod
 from lab.flood import Flood, stall
 from lab.kubectl import get, install_operator, kubectl, until
-from pulsar_operator.api.cluster import ClusterSpec, Quorum
-from pulsar_operator.sizing.bookie import Storage
-from pulsar_operator.sizing.budget import Sizes
-from pulsar_operator.sizing.cluster import size_cluster
+from pulsar_operator.api.fields import amount
+from pulsar_operator.sizing.budget import Frame
 
 MB = 10**6
 SECONDS, OUTAGE_SECONDS, STALL_SECONDS, FAULT_AT = 45, 95, 20, 15
+# Enough that no producer is done before the end.
+OUTAGE_BYTES = 11 << 30
 MAX_MESSAGE_SIZE = "10Mi"
 WIDE = {"ensemble": 3, "write": 3, "ack": 2}
 # Each ledger's id comes from a znode that is made and deleted again, so this counts deleted ledgers too.
@@ -91,7 +91,7 @@ class Side:
             self.measure(f"{megabytes} MB, stall", megabytes * MB, _stalled_journals())
 
     def measure_outage(self) -> None:
-        self.measure("outage", 10 * MB, _outage(), OUTAGE_SECONDS, FAULT_AT + 60)
+        self.measure("outage", 10 * MB, _outage(), OUTAGE_SECONDS, FAULT_AT + 60, most_bytes=OUTAGE_BYTES)
 
 
 def measure_operator() -> None:
@@ -106,25 +106,19 @@ def measure_operator() -> None:
         side.measure_outage()
 
 
-def _chart_tier(sizes: Sizes | None, **keys: object) -> dict[str, Any]:
-    settings = {key: str(value) for key, value in keys.items()}
-    if sizes:
-        heap = f"-Xms{sizes.heap_mib}m -Xmx{sizes.heap_mib}m"
-        settings["PULSAR_MEM"] = f"{heap} -XX:MaxDirectMemorySize={sizes.direct_memory_mib}m"
-    return {"resources": {"limits": {"memory": "2Gi"}}, "configData": settings}
+def _chart_tier(**keys: object) -> dict[str, Any]:
+    return {"resources": {"limits": {"memory": "2Gi"}}, "configData": {key: str(value) for key, value in keys.items()}}
 
 
-def measure_chart(chart: Path, is_tuned: bool) -> None:
-    """The chart derives no JVM sizes from its limits. Tuned, it is given the operator's."""
-    spec = ClusterSpec(version="4.0.7", max_message_size=MAX_MESSAGE_SIZE)
-    sizes = size_cluster(spec, Quorum(ensemble=2, write=2, ack=2), spec.max_message_bytes, Storage(1, 10 << 10, 1))
+def measure_chart(chart: Path) -> None:
+    frame = Frame(int(amount(MAX_MESSAGE_SIZE)))
     tiers = {
-        "bookkeeper": _chart_tier(sizes.bookie if is_tuned else None, nettyMaxFrameSizeBytes=sizes.frame.bytes),
-        "broker": _chart_tier(sizes.broker if is_tuned else None, maxMessageSize=spec.max_message_bytes),
+        "bookkeeper": _chart_tier(nettyMaxFrameSizeBytes=frame.bytes),
+        "broker": _chart_tier(maxMessageSize=frame.message_bytes),
     }
     with client_pod() as client:
         await_pods = partial(until, last_pod_ready, "every pod to be Ready", PATIENCE, 3)
-        side = Side("tuned" if is_tuned else "chart", client, install_with_chart(chart, **tiers), await_pods, False)
+        side = Side("chart", client, install_with_chart(chart, **tiers), await_pods, False)
         await_pods()
         side.measure_floods()
         quorum = dict(
@@ -142,8 +136,7 @@ def main(chart: Path | None) -> None:
     install_operator()
     measure_operator()
     if chart:
-        measure_chart(chart, False)
-        measure_chart(chart, True)
+        measure_chart(chart)
 
 
 if __name__ == "__main__":

@@ -2836,7 +2836,7 @@ spec:
                       x-kubernetes-validations:
                       - message: 'write the topic''s own name, without persistent://, tenant, namespace or -partition-N: letters, digits and - _ = : . and at the start no dot or __'
                         rule: self.matches('^[-=:\\w][-=:.\\w]*$') && !self.startsWith('__') && !self.matches('-partition-[0-9]+$')
-                      description: Left out, every topic of the namespace.
+                      description: Left out, every topic of the namespace; but under a delegation, `produce` covers only its PulsarTopics.
                     actions:
                       description: '`produce`, `consume` or both.'
                       items:

@@ -12,6 +12,7 @@ from lab.kubectl import OPERATOR_NAMESPACE, install_operator, kubectl, uninstall
 from lab.prometheus import RULES, Prometheus, define_kinds, remove_kinds
 from pulsar_operator.api.fields import mebibytes
 from tests.drills.load import fill, running
+from tests.e2e.application import Application
 from tests.e2e.cluster import PATIENCE, SMALL
 from tools.dashboard import dashboard
 
@@ -69,6 +70,10 @@ def test_every_rule_and_panel_reads_series_that_exist_and_only_the_scraper_reach
     cluster.kubectl("label", "pod/client", "role=scraper")
     cluster.change({"monitoring": {"scraper": {"namespace": "doctor", "podLabels": {"role": "scraper"}}}})
     cluster.await_settled()
+    app = Application(cluster)
+    app.ready("Topic", "letters", tenant="public", namespace="default", subscriptions=[{"name": "s", "deadLetter": {}}])
+    app.declare("Namespace", "copied", tenant="public", replicationClusters=["absent"])
+    until(lambda: app.status("Namespace", "copied").get("replication"), "a replication backlog of 0")
     prometheus = Prometheus(cluster.client)
     rules = [rule["expr"] for group in yaml.safe_load(RULES.read_text())["groups"] for rule in group["rules"]]
     chosen = {"$namespace": "doctor", "$cluster": "shop", "$__rate_interval": "1m"}
@@ -94,6 +99,7 @@ def test_every_rule_and_panel_reads_series_that_exist_and_only_the_scraper_reach
     evaluated = prometheus.get("rules")["groups"][0]["rules"]
     assert [rule["health"] for rule in evaluated] == ["ok"] * len(rules)
     cluster.exec("client", "pkill", "-x", "prometheus")
+    cluster.kubectl("delete", "pulsartopics,pulsarnamespaces", "--all")
 
 
 def test_the_scrapers_token_reads_no_topic(cluster):

@@ -124,6 +124,7 @@ def test_a_change_by_hand_is_put_back(app):
     app.ready("Tenant", "shop", adminRoles=["ann"])
     app.ready("Topic", "drifting", **SALES, maxMessageSize="1Ki", subscriptions=[{"name": "a=b"}])
     app.ready("Topic", "vanishing", **SALES, partitions=2)
+    app.ready("Topic", "holed", **SALES, partitions=2, subscriptions=[{"name": "s"}])
     app.ready("Namespace", "sales", autoTopicCreation={"partitions": 2}, messageTTL="1d")
     app.ready("User", "reader", permissions=[SALES | {"actions": ["consume"]}])
     role = app.status("User", "reader")["name"]
@@ -133,13 +134,15 @@ def test_a_change_by_hand_is_put_back(app):
     admin(f"{topic}/maxMessageSize", method="DELETE")
     admin(f"{topic}/subscription/a=b", method="DELETE")
     admin("persistent/shop/sales/vanishing/partitions", method="DELETE")
-    for name in ("shop", "sales", "drifting", "vanishing"):
+    admin("persistent/shop/sales/holed-partition-1?force=true", method="DELETE")
+    for name in ("shop", "sales", "drifting", "vanishing", "holed"):
         until(lambda name=name: app.events(name, "DriftRepaired"), f"the repair of {name}", 45)
     assert admin("tenants/shop")["adminRoles"] == ["ann"]
     assert admin("namespaces/shop/sales/messageTTL") == 86400
     assert (admin(f"{topic}/maxMessageSize"), admin(f"{topic}/subscriptions")) == (1024, ["a=b"])
     assert admin("persistent/shop/sales/vanishing/partitions")["partitions"] == 2
-    until(lambda: not admin("namespaces/old/things/permissions"), "the right to be revoked", 70)
+    assert admin("persistent/shop/sales/holed-partition-1/subscriptions") == ["s"]
+    until(lambda: not admin("namespaces/old/things/permissions"), "the right to be revoked", 35)
 
 
 def test_what_pulsar_cannot_do_is_named_and_a_revert_cures_it(app):

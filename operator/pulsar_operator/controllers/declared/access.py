@@ -20,11 +20,13 @@ NAMESPACES_PER_SECOND = 5
 def _of_peers(site: Site) -> Iterator[Grant]:
     """A peer may write where a namespace on either side asks for it, from a place that may manage the tenant here."""
     link = site.link
-    for peer in (peer for peer in link.peers if peer.cluster and peer.role):
+    for peer in link.peers:
+        if not peer.cluster or not peer.role:
+            continue
         for cluster, other in ((link.key, peer.name), (peer.cluster, link.pulsar_name)):
-            for namespace in site.admitted(site.catalog.of_kinds(cluster or link.key, [NAMESPACE])):
+            for namespace in site.admitted(site.catalog.of_kinds(cluster, [NAMESPACE])):
                 if other in namespace["spec"].get("replicationClusters", []) and not is_leaving(namespace):
-                    yield path_of(namespace), peer.role or "", ["produce"]
+                    yield path_of(namespace), peer.role, ["produce"]
 
 
 def _wanted(site: Site) -> dict[str, Grants]:
@@ -57,7 +59,7 @@ async def keep_access(site: Site) -> float | None:
     """Returns the seconds until the next sweep, or None if nobody has or wants a right."""
     wanted, period = _wanted(site), max(SWEEP_SECONDS, len(site.granted) / NAMESPACES_PER_SECOND)
     due = {name for name in wanted.keys() | site.granted.keys() if wanted.get(name, {}) != site.granted.get(name, {})}
-    if is_sweep := site.swept is None or time.monotonic() - site.swept >= period:
+    if is_sweep := site.swept is None or time.monotonic() - site.swept >= period / 2:
         listed = await asyncio.gather(*map(site.api.namespaces, await site.api.tenants()))
         due = due.union(*listed)
     # One namespace that fails holds up no revocation in another.
@@ -66,5 +68,6 @@ async def keep_access(site: Site) -> float | None:
     )
     if failure := next(filter(None, results), None):
         raise failure
-    site.swept = time.monotonic() if is_sweep else site.swept
-    return period if wanted else None
+    now = time.monotonic()
+    site.swept = now if is_sweep or site.swept is None else site.swept
+    return period - (now - site.swept) if wanted else None

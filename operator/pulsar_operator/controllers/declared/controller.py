@@ -176,8 +176,9 @@ class DeclaredController:
             return await self._passes.run(resource, site)
         if self._served and cluster[0] not in self._served:
             cure = "add that namespace to the operator's watchNamespaces"
-            return await self._passes.without_cluster(resource, Refusal(f"spec.cluster: {title} is not served: {cure}"))
-        if cluster in self._absent:
-            return await self._passes.without_cluster(resource, Waiting("NoCluster", f"{title} does not exist"))
-        self._wake_cluster(cluster)
+            await self._passes.without_cluster(resource, Refusal(f"spec.cluster: {title} is not served: {cure}"))
+        elif cluster in self._absent:
+            await self._passes.without_cluster(resource, Waiting("NoCluster", f"{title} does not exist"))
+        else:
+            self._wake_cluster(cluster)
         return None

@@ -14,7 +14,6 @@ from pulsar_operator.api.declared import (
     USER,
     ResourceKey,
     is_leaving,
-    path_of,
     tenant_of,
 )
 from pulsar_operator.api.errors import Refusal, Waiting
@@ -105,17 +104,14 @@ class Passes:
     async def _leave(self, work: Work) -> None:
         resource = work.resource
         if _deletes(resource) and work.site.admitted([resource]) and (reason := await self._delete_in_pulsar(work)):
-            await announce(
-                self._kube, resource, Announce("NotDeleted", f"{path_of(resource)} stays: {reason}", True), work.now
-            )
+            await announce(self._kube, resource, Announce("NotDeleted", f"{work.path} stays: {reason}", True), work.now)
         await self._finalize(resource, False)
 
-    async def without_cluster(self, resource: Object, reason: Waiting | Refusal) -> float | None:
+    async def without_cluster(self, resource: Object, reason: Waiting | Refusal) -> None:
         if is_leaving(resource):
             await self._finalize(resource, False)
-            return None
-        await self._report(resource, Outcome(resource.get("status", {}), reason), datetime.now(UTC))
-        return None
+        else:
+            await self._report(resource, Outcome(resource.get("status", {}), reason), datetime.now(UTC))
 
     async def run(self, resource: Object, site: Site) -> float | None:
         """Returns the seconds until the next pass."""
@@ -141,5 +137,6 @@ class Passes:
         await self._report(resource, Outcome(work.status, obstacle, work.findings, work.changes, work.news), work.now)
         if failure:
             raise failure
-        period = max(CHECK_SECONDS, self._catalog.count(site.link.key, resource["kind"]) / CHECKS_PER_SECOND)
+        checks = self._catalog.count(site.link.key, resource["kind"]) + work.further_checks
+        period = max(CHECK_SECONDS, checks / CHECKS_PER_SECOND)
         return period if work.due_in is None else min(period, work.due_in)

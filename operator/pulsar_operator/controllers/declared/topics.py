@@ -54,6 +54,18 @@ async def _grow(work: Work, found: int, wanted: int) -> int:
     return wanted
 
 
+async def _subscriptions(work: Work, partitions: int) -> set[str]:
+    api = work.site.api
+    try:
+        return (await api.stored(work.path))[0]
+    except BrokerError as error:
+        if not partitions or not error.status:
+            raise
+    # A partition was deleted by hand, or its creation was cut short.
+    await api.ask("POST", work.path, "/createMissedPartitions")
+    return (await api.stored(work.path))[0]
+
+
 async def reconcile(work: Work) -> None:
     raise_alarm(work)
     _note_dropped(work)
@@ -64,18 +76,21 @@ async def reconcile(work: Work) -> None:
         raise Waiting("WaitingForCluster", "The cluster is not Ready")
     if is_settled(work.resource):
         await api.prepare_policies(parent_of(work.path))
-    if is_new := (partitions := await api.partitions(work.path)) is None:
-        await _create(work, spec.partitions or 0)
-    partitions = spec.partitions or 0 if partitions is None else partitions
+    found = await api.partitions(work.path)
+    partitions = (spec.partitions or 0) if found is None else found
+    if is_new := found is None:
+        await _create(work, partitions)
     if spec.partitions not in (None, partitions):
         partitions = await _grow(work, partitions, spec.partitions or 0)
     await keep_policies(work, topic_policies(spec), is_new, {"quorum": unsafe_quorum(work, spec)})
-    existing = (await api.stored(work.path))[0] if spec.subscriptions and not is_new else set()
+    existing = await _subscriptions(work, partitions) if spec.subscriptions and not is_new else set()
     for each in (each for each in spec.subscriptions if each.name not in existing):
         work.changes.append(f"the subscription {each.name}")
         await api.subscribe(work.path, each.name, EARLIEST if each.start_at == "Earliest" else LATEST)
     work.status |= {"name": TOPIC_SCHEME + work.path, "partitions": partitions}
-    await asyncio.gather(*(keep_letters(work, each) for each in letter_topics(work.resource, partitions)))
+    letters = [*letter_topics(work.resource, partitions)]
+    work.further_checks = len(letters)
+    await asyncio.gather(*(keep_letters(work, each) for each in letters))
     for subscription, entry in zip(spec.subscriptions, work.status["subscriptions"], strict=True):
         if not (replay := subscription.replay):
             entry.pop("replayed", None)

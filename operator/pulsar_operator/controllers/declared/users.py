@@ -83,10 +83,8 @@ async def reconcile(work: Work) -> None:
         return
     if "serviceUrl" not in site.link.connection or ("token" in site.link.connection and not site.link.token_key):
         raise Waiting("WaitingForCluster", "The cluster has no keys yet")
-    name, wanted = (
-        spec.secret_name or meta["name"],
-        grants.merged(grants.of_user(work.resource, site.link, site.topics_at)),
-    )
+    name = spec.secret_name or meta["name"]
+    wanted = grants.merged(grants.of_user(work.resource, site.link, site.topics_at))
     if not wanted:
         raise Waiting(
             "WaitingForTopic", f"Under a delegation it can produce only to PulsarTopics: declare one in {admitted[0]}"

@@ -42,6 +42,8 @@ class Work:
     """What differed in Pulsar."""
     news: list[Announce] = field(default_factory=list)
     due_in: float | None = None
+    further_checks: int = 0
+    """The other topics that it had to look at."""
 
     @property
     def path(self) -> str:
