@@ -36,7 +36,7 @@ def test_upgrades_of_both_charts_restart_nothing_and_leave_no_diff(app):
     install_operator()
     for _ in range(3):
         helm(app, "upgrade", "--wait")
-    assert kubectl("helm", "diff", "--server-side", "--field-manager=helm", "-f-", stdin=helm(app, "template")) == ""
+    assert kubectl("helm", "diff", "--server-side", "-f-", stdin=helm(app, "template")) == ""
     app.cluster.await_settled()
     assert app.cluster.lives() == before
 
