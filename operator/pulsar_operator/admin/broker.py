@@ -2,7 +2,8 @@
 
 import asyncio
 import ssl
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from http import HTTPStatus
 from typing import Self, TypeVar
 from urllib.parse import quote
@@ -34,6 +35,15 @@ class BrokerError(Exception):
         self.status, self.location = status, location
         self.reason = reason
         """Pulsar's own words for refusing. They can repeat what the request held."""
+
+
+@contextmanager
+def tolerating(status: HTTPStatus) -> Iterator[None]:
+    try:
+        yield
+    except BrokerError as error:
+        if error.status != status:
+            raise
 
 
 class _Refused(msgspec.Struct):

@@ -7,7 +7,7 @@ from http import HTTPStatus
 from typing import Any
 from urllib.parse import quote, unquote_plus
 
-from pulsar_operator.admin.broker import Answer, BrokerError, decode
+from pulsar_operator.admin.broker import Answer, BrokerError, decode, tolerating
 from pulsar_operator.admin.topics import Topics
 from pulsar_operator.api.fields import Object
 from pulsar_operator.api.guard import TOPIC_SCHEME
@@ -54,36 +54,23 @@ class Resources(Topics):
 
     async def read(self, path: str, suffix: str = "") -> Any:
         """None for what is unset, or does not exist."""
-        try:
+        with tolerating(HTTPStatus.NOT_FOUND):
             return decode(answer, object) if (answer := await self.ask("GET", path, suffix)) else None
-        except BrokerError as error:
-            if error.status != HTTPStatus.NOT_FOUND:
-                raise
-            return None
+        return None
 
     async def create(self, path: str, suffix: str = "", body: object = None) -> None:
         """Someone else may have been first."""
-        try:
+        with tolerating(HTTPStatus.CONFLICT):
             await self.ask("PUT", path, suffix, body)
-        except BrokerError as error:
-            if error.status != HTTPStatus.CONFLICT:
-                raise
 
     async def delete(self, path: str, suffix: str = "") -> None:
-        try:
+        with tolerating(HTTPStatus.NOT_FOUND):
             await self.ask("DELETE", path, suffix)
-        except BrokerError as error:
-            if error.status != HTTPStatus.NOT_FOUND:
-                raise
 
     async def _listed(self, url: str) -> list[str]:
-        try:
-            names = decode(await self._ask("GET", url), list[str])
-        except BrokerError as error:
-            if error.status != HTTPStatus.NOT_FOUND:
-                raise
-            return []
-        return [name.removeprefix(TOPIC_SCHEME) for name in names]
+        with tolerating(HTTPStatus.NOT_FOUND):
+            return [name.removeprefix(TOPIC_SCHEME) for name in decode(await self._ask("GET", url), list[str])]
+        return []
 
     async def tenants(self) -> list[str]:
         return await self._listed("tenants")

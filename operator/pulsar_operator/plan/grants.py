@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from pulsar_operator.api.declared import is_leaving, path_of
 from pulsar_operator.api.fields import Object
+from pulsar_operator.api.guard import namespace_of
 from pulsar_operator.api.link import Link
 from pulsar_operator.api.user import Permission, is_derived, role_of
 from pulsar_operator.plan.letters import letter_topics
@@ -45,7 +46,7 @@ def of_user(user: Object, link: Link, topics_at: Callable[[str], list[Object]]) 
 def by_namespace(grants: Grants) -> dict[str, Grants]:
     found: dict[str, Grants] = defaultdict(dict)
     for (path, role), actions in grants.items():
-        found["/".join(path.split("/")[:2])][path, role] = actions
+        found[namespace_of(path)][path, role] = actions
     return found
 
 

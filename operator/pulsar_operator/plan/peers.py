@@ -1,7 +1,7 @@
 """Geo-replication's peers: their entries in ZooKeeper, and the files with which brokers reach them."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from pulsar_operator.api import znodes
 from pulsar_operator.api.actions import Action, annotate
@@ -83,7 +83,7 @@ def _by_reference(seen: Observation, key: ClusterKey) -> Way:
         way = _way(seen, name, urls, {"ca.crt": remote.admin.get("ca.crt", b"")} | _token(seen, name, remote))
     except (KeyError, ValueError):
         way = Way(name, f"{title} has no usable keys yet")
-    return Way(name, way.missing, way.entry, way.files, key, role_of(remote.resource))
+    return replace(way, cluster=key, role=role_of(remote.resource))
 
 
 def ways_to_peers(seen: Observation, record: Record | None) -> tuple[list[Way], list[Refusal]]:

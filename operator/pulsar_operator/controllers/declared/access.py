@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import cache
 from http import HTTPStatus
 
-from pulsar_operator.admin.broker import BrokerError
+from pulsar_operator.admin.broker import tolerating
 from pulsar_operator.api.declared import NAMESPACE, USER, is_leaving, path_of
 from pulsar_operator.api.user import is_derived
 from pulsar_operator.controllers.declared.site import Site
@@ -45,12 +45,8 @@ async def _correct(site: Site, namespace: str, wanted: Grants) -> None:
         for (path, role), actions in grants.corrections(wanted, found).items():
             if actions and site.unmade(path):
                 continue
-            try:
+            with tolerating(HTTPStatus.NOT_FOUND):
                 await site.api.grant(path, role, actions)
-            except BrokerError as error:
-                if error.status != HTTPStatus.NOT_FOUND:
-                    raise
-            else:
                 found[path, role] = actions
         site.granted[namespace] = {grant: actions for grant, actions in found.items() if actions}
 

@@ -14,6 +14,7 @@ from pulsar_operator.api.declared import (
     ResourceKey,
     cluster_of,
     is_leaving,
+    parent_of,
     path_of,
 )
 from pulsar_operator.api.errors import Refusal, Waiting
@@ -84,7 +85,7 @@ class DeclaredController:
             self._wake(ResourceKey(GAUGES, *cluster))
         if kind != USER:
             path = path_of(obj)
-            parents = filter(is_leaving, catalog.claiming(cluster, path.rpartition("/")[0]))
+            parents = filter(is_leaving, catalog.claiming(cluster, parent_of(path)))
             rivals = (each for each in catalog.claiming(cluster, path) if ResourceKey.of(each) != ResourceKey.of(obj))
             children = (each for each in catalog.under(cluster, path) if not holds(each, "Ready"))
             self._wake_all([*parents, *rivals, *children])
