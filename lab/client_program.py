@@ -34,7 +34,7 @@ def connect(connection: Connection, timeout: int = 30) -> Any:
     return pulsar.Client(connection["serviceUrl"], operation_timeout_seconds=timeout, logger=quiet, **options)
 
 
-def subscribe(client: Any, topic: str, subscription: str) -> Any:
+def subscribe(client: Any, topic: str | list[str], subscription: str) -> Any:
     return client.subscribe(topic, subscription, initial_position=pulsar.InitialPosition.Earliest)
 
 

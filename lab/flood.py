@@ -3,7 +3,6 @@
 import os
 import shutil
 import statistics
-import subprocess
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -12,7 +11,7 @@ from functools import partial
 from typing import Any
 
 from lab.client import ClientPod
-from lab.kubectl import ROOT, CommandError, get, kubectl, until
+from lab.kubectl import ROOT, CommandError, get, kubectl, run, until
 
 PRODUCERS = 16
 SMALL_RATE = 50
@@ -25,7 +24,7 @@ def stall(namespace: str, claim: str, seconds: int, each: float | None = None) -
     """Writes to the claim's volume hang for `seconds`, or for `each` at a time during them. It needs the rig."""
     volume = get(namespace, "pv", get(namespace, "pvc", claim)["spec"]["volumeName"])
     rounds = [str(seconds), "1"] if each is None else [str(each), str(round(seconds / each))]
-    subprocess.run([ROOT / "lab/lab", "stall", volume["spec"]["local"]["path"], *rounds], check=True)
+    run(f"{ROOT}/lab/lab", "stall", volume["spec"]["local"]["path"], *rounds)
 
 
 @dataclass(frozen=True)

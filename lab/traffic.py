@@ -21,7 +21,7 @@ class Traffic:
         self._process.communicate("\n", timeout=30)
 
     def ask(self, **request: Any) -> dict[str, float]:
-        """Takes `rate`, for all topics together, and `restart_counts`. Returns the counts so far."""
+        """Takes `rate`, for all topics together, `restart_counts` and `read_back`. Returns the counts so far."""
         assert self._process.stdin
         assert self._process.stdout
         print(json.dumps(request), file=self._process.stdin, flush=True)

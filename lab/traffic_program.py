@@ -11,13 +11,14 @@ import threading
 import time
 from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from datetime import timedelta
 from functools import partial
 from typing import Any
 
 import pulsar
 
-from lab.client_program import Connection, connect
+from lab.client_program import Connection, connect, subscribe
 
 MAX_SECONDS = 3600
 KEYS = 4
@@ -25,7 +26,10 @@ LATE_SECONDS = 1
 
 
 class Traffic:
-    """`consumer` is quick, none, slow, silent (it never acknowledges) or failing. A send fails after `patience` s."""
+    """`consumer` is quick, none, slow, silent (it never acknowledges) or failing. A send fails after `patience` s.
+
+    With `kept`, a second subscription holds every message for `read_back`.
+    """
 
     def __init__(
         self,
@@ -35,9 +39,10 @@ class Traffic:
         delay: int = 0,
         batch: int = 1,
         patience: int = 30,
+        kept: bool = False,
     ) -> None:
         self.client, self.consumer, self.delay, self.batch = connect(connection, 120), consumer, delay, batch
-        self.patience = patience
+        self.topics, self.patience, self.kept = topics, patience, kept
         self.rate, self.started = 0.0, time.monotonic()
         self.counts = Counter[str]()
         self.acknowledged: set[tuple[int, int]] = set()
@@ -50,6 +55,8 @@ class Traffic:
         threading.Thread(target=self.publish, daemon=True).start()
 
     def open(self, topic: str) -> tuple[Any, Any]:
+        if self.kept:
+            subscribe(self.client, topic, "kept").close()
         is_healthy = self.consumer == "quick" and not self.delay
         consumer = self.client.subscribe(
             topic,
@@ -122,6 +129,14 @@ class Traffic:
             backlog = len(self.acknowledged - self.received)
             return {**counts, "unanswered": unanswered, "backlog": backlog, "longest": self.longest}
 
+    def read_back(self) -> int:
+        """How many acknowledged messages the topics do not give a second time."""
+        missing, consumer = set(self.acknowledged), subscribe(self.client, self.topics, "kept")
+        with suppress(pulsar.Timeout):
+            while missing:
+                missing.discard(tuple(json.loads(consumer.receive(60_000).data())[:2]))
+        return len(missing)
+
     def restart_counts(self) -> None:
         with self.lock:
             self.counts["late"], self.counts["duplicates"], self.longest = 0, 0, 0
@@ -136,7 +151,8 @@ def main() -> None:
         traffic.rate = request.get("rate", traffic.rate)
         if request.get("restart_counts"):
             traffic.restart_counts()
-        print(json.dumps(traffic.report()), flush=True)
+        missing = {"missing": traffic.read_back()} if request.get("read_back") else {}
+        print(json.dumps(traffic.report() | missing), flush=True)
     # The native client's threads can crash the interpreter's own clean-up.
     os._exit(0)
 

@@ -1015,10 +1015,6 @@ spec:
                         enum:
                         - 'none; remove this key: set spec.quorum instead'
                         x-kubernetes-preserve-unknown-fields: true
-                      tlsEnabled:
-                        enum:
-                        - 'none; remove this key: set spec.security instead'
-                        x-kubernetes-preserve-unknown-fields: true
                       tlsCertificateFilePath:
                         enum:
                         - 'none; remove this key: set spec.security instead'
@@ -1036,10 +1032,6 @@ spec:
                         - 'none; remove this key: set spec.security instead'
                         x-kubernetes-preserve-unknown-fields: true
                       tlsAllowInsecureConnection:
-                        enum:
-                        - 'none; remove this key: set spec.security instead'
-                        x-kubernetes-preserve-unknown-fields: true
-                      brokerClientTlsEnabled:
                         enum:
                         - 'none; remove this key: set spec.security instead'
                         x-kubernetes-preserve-unknown-fields: true
@@ -1076,6 +1068,14 @@ spec:
                         - 'none; remove this key: set spec.security instead'
                         x-kubernetes-preserve-unknown-fields: true
                       brokerClientAuthenticationParameters:
+                        enum:
+                        - 'none; remove this key: set spec.security instead'
+                        x-kubernetes-preserve-unknown-fields: true
+                      tlsEnabled:
+                        enum:
+                        - 'none; remove this key: set spec.security instead'
+                        x-kubernetes-preserve-unknown-fields: true
+                      brokerClientTlsEnabled:
                         enum:
                         - 'none; remove this key: set spec.security instead'
                         x-kubernetes-preserve-unknown-fields: true
@@ -1170,6 +1170,390 @@ spec:
                 type: object
                 default: {}
                 description: The nodes that clients talk to.
+              proxy:
+                properties:
+                  resources:
+                    properties:
+                      requests:
+                        properties:
+                          cpu:
+                            pattern: ^([0-9]*\.?[0-9]+|[0-9]+m)$
+                            x-kubernetes-preserve-unknown-fields: true
+                            description: Cores, such as `2`, `0.5` or `500m`.
+                          memory:
+                            maxLength: 32
+                            x-kubernetes-int-or-string: true
+                            x-kubernetes-validations:
+                            - message: write a size from 128Mi to 1Ti, with a unit such as Mi, Gi or G (a bare number counts bytes, m means thousandths of a byte, and GB or gi is no unit)
+                              rule: isQuantity(string(self)) && !quantity(string(self)).isLessThan(quantity('128Mi')) && !quantity(string(self)).isGreaterThan(quantity('1Ti'))
+                            description: Such as `8Gi`, `1.5Gi` or `8G`.
+                          ephemeral-storage:
+                            maxLength: 32
+                            x-kubernetes-int-or-string: true
+                            x-kubernetes-validations:
+                            - message: write a size from 128Mi to 1Pi, with a unit such as Mi, Gi or G (a bare number counts bytes, m means thousandths of a byte, and GB or gi is no unit)
+                              rule: isQuantity(string(self)) && !quantity(string(self)).isLessThan(quantity('128Mi')) && !quantity(string(self)).isGreaterThan(quantity('1Pi'))
+                            description: Scratch space on the node.
+                        type: object
+                        description: What the scheduler reserves. A request that is left out equals its limit.
+                      limits:
+                        properties:
+                          cpu:
+                            pattern: ^([0-9]*\.?[0-9]+|[0-9]+m)$
+                            x-kubernetes-preserve-unknown-fields: true
+                            description: Cores, such as `2`, `0.5` or `500m`.
+                          memory:
+                            maxLength: 32
+                            x-kubernetes-int-or-string: true
+                            x-kubernetes-validations:
+                            - message: write a size from 128Mi to 1Ti, with a unit such as Mi, Gi or G (a bare number counts bytes, m means thousandths of a byte, and GB or gi is no unit)
+                              rule: isQuantity(string(self)) && !quantity(string(self)).isLessThan(quantity('128Mi')) && !quantity(string(self)).isGreaterThan(quantity('1Ti'))
+                            description: Such as `8Gi`, `1.5Gi` or `8G`.
+                          ephemeral-storage:
+                            maxLength: 32
+                            x-kubernetes-int-or-string: true
+                            x-kubernetes-validations:
+                            - message: write a size from 128Mi to 1Pi, with a unit such as Mi, Gi or G (a bare number counts bytes, m means thousandths of a byte, and GB or gi is no unit)
+                              rule: isQuantity(string(self)) && !quantity(string(self)).isLessThan(quantity('128Mi')) && !quantity(string(self)).isGreaterThan(quantity('1Pi'))
+                            description: Scratch space on the node.
+                        type: object
+                        description: The memory limit decides every JVM size. If it is left out, it equals the request.
+                    type: object
+                    description: Heap, direct memory, caches and thread pools follow from these.
+                  jvmOptions:
+                    description: Extra JVM flags, one for each item. Memory flags are refused.
+                    items:
+                      maxLength: 512
+                      type: string
+                      x-kubernetes-validations:
+                      - message: write one flag for each list item, starting with - and without spaces
+                        rule: self.matches('^-\\S+$')
+                      - message: 'remove this flag: memory follows from resources.limits.memory'
+                        rule: '!self.matches(''^(-X(m[snx]|ss)|-XX:((Max|Initial|Min|SoftMax)(HeapSize|RAM)|MaxDirectMemorySize|(Max)?NewSize|Flags|VMOptionsFile)|-Dio.netty.maxDirectMemory)'')'
+                    maxItems: 64
+                    type: array
+                  podTemplate:
+                    properties:
+                      metadata:
+                        properties:
+                          labels:
+                            additionalProperties:
+                              type: string
+                            type: object
+                            description: Extra labels.
+                          annotations:
+                            additionalProperties:
+                              type: string
+                            type: object
+                            description: Extra annotations.
+                        type: object
+                        description: Added to the pod's own.
+                      spec:
+                        type: object
+                        description: Part of a pod spec. Lists of named things merge by name; other lists replace ours.
+                        x-kubernetes-preserve-unknown-fields: true
+                    type: object
+                    description: Merged over the generated pod.
+                  config:
+                    description: Keys of `proxy.conf`, as strings, numbers or booleans. Keys that the operator owns are refused.
+                    maxProperties: 256
+                    properties:
+                      brokerServiceURL:
+                        enum:
+                        - 'none; remove this key: the operator sets it, to connect the tiers'
+                        x-kubernetes-preserve-unknown-fields: true
+                      brokerServiceURLTLS:
+                        enum:
+                        - 'none; remove this key: the operator sets it, to connect the tiers'
+                        x-kubernetes-preserve-unknown-fields: true
+                      brokerWebServiceURL:
+                        enum:
+                        - 'none; remove this key: the operator sets it, to connect the tiers'
+                        x-kubernetes-preserve-unknown-fields: true
+                      brokerWebServiceURLTLS:
+                        enum:
+                        - 'none; remove this key: the operator sets it, to connect the tiers'
+                        x-kubernetes-preserve-unknown-fields: true
+                      metadataStoreUrl:
+                        enum:
+                        - 'none; remove this key: the operator sets it, to connect the tiers'
+                        x-kubernetes-preserve-unknown-fields: true
+                      bindAddress:
+                        enum:
+                        - 'none; remove this key: the operator sets it, to connect the tiers'
+                        x-kubernetes-preserve-unknown-fields: true
+                      advertisedAddress:
+                        enum:
+                        - 'none; remove this key: the operator sets it, to connect the tiers'
+                        x-kubernetes-preserve-unknown-fields: true
+                      servicePort:
+                        enum:
+                        - 'none; remove this key: the operator sets it, to connect the tiers'
+                        x-kubernetes-preserve-unknown-fields: true
+                      servicePortTls:
+                        enum:
+                        - 'none; remove this key: the operator sets it, to connect the tiers'
+                        x-kubernetes-preserve-unknown-fields: true
+                      webServicePort:
+                        enum:
+                        - 'none; remove this key: the operator sets it, to connect the tiers'
+                        x-kubernetes-preserve-unknown-fields: true
+                      webServicePortTls:
+                        enum:
+                        - 'none; remove this key: the operator sets it, to connect the tiers'
+                        x-kubernetes-preserve-unknown-fields: true
+                      statusFilePath:
+                        enum:
+                        - 'none; remove this key: the operator sets it, to connect the tiers'
+                        x-kubernetes-preserve-unknown-fields: true
+                      clusterName:
+                        enum:
+                        - 'none; remove this key: the operator sets it, to connect the tiers'
+                        x-kubernetes-preserve-unknown-fields: true
+                      maxMessageSize:
+                        enum:
+                        - 'none; remove this key: set spec.maxMessageSize instead'
+                        x-kubernetes-preserve-unknown-fields: true
+                      tlsCertificateFilePath:
+                        enum:
+                        - 'none; remove this key: set spec.security instead'
+                        x-kubernetes-preserve-unknown-fields: true
+                      tlsKeyFilePath:
+                        enum:
+                        - 'none; remove this key: set spec.security instead'
+                        x-kubernetes-preserve-unknown-fields: true
+                      tlsTrustCertsFilePath:
+                        enum:
+                        - 'none; remove this key: set spec.security instead'
+                        x-kubernetes-preserve-unknown-fields: true
+                      tlsHostnameVerificationEnabled:
+                        enum:
+                        - 'none; remove this key: set spec.security instead'
+                        x-kubernetes-preserve-unknown-fields: true
+                      tlsAllowInsecureConnection:
+                        enum:
+                        - 'none; remove this key: set spec.security instead'
+                        x-kubernetes-preserve-unknown-fields: true
+                      brokerClientTrustCertsFilePath:
+                        enum:
+                        - 'none; remove this key: set spec.security instead'
+                        x-kubernetes-preserve-unknown-fields: true
+                      authenticationEnabled:
+                        enum:
+                        - 'none; remove this key: set spec.security instead'
+                        x-kubernetes-preserve-unknown-fields: true
+                      authorizationEnabled:
+                        enum:
+                        - 'none; remove this key: set spec.security instead'
+                        x-kubernetes-preserve-unknown-fields: true
+                      tokenPublicKey:
+                        enum:
+                        - 'none; remove this key: set spec.security instead'
+                        x-kubernetes-preserve-unknown-fields: true
+                      tokenPublicAlg:
+                        enum:
+                        - 'none; remove this key: set spec.security instead'
+                        x-kubernetes-preserve-unknown-fields: true
+                      tokenSecretKey:
+                        enum:
+                        - 'none; remove this key: set spec.security instead'
+                        x-kubernetes-preserve-unknown-fields: true
+                      tokenAuthClaim:
+                        enum:
+                        - 'none; remove this key: set spec.security instead'
+                        x-kubernetes-preserve-unknown-fields: true
+                      brokerClientAuthenticationPlugin:
+                        enum:
+                        - 'none; remove this key: set spec.security instead'
+                        x-kubernetes-preserve-unknown-fields: true
+                      brokerClientAuthenticationParameters:
+                        enum:
+                        - 'none; remove this key: set spec.security instead'
+                        x-kubernetes-preserve-unknown-fields: true
+                      tlsEnabledInProxy:
+                        enum:
+                        - 'none; remove this key: set spec.security instead'
+                        x-kubernetes-preserve-unknown-fields: true
+                      tlsEnabledWithBroker:
+                        enum:
+                        - 'none; remove this key: set spec.security instead'
+                        x-kubernetes-preserve-unknown-fields: true
+                      forwardAuthorizationCredentials:
+                        enum:
+                        - 'none; remove this key: set spec.security instead'
+                        x-kubernetes-preserve-unknown-fields: true
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  replicas:
+                    default: 2
+                    description: Proxies.
+                    maximum: 100
+                    minimum: 0
+                    type: integer
+                  hostnames:
+                    description: The DNS names and IP addresses that clients use. They go into the certificate.
+                    items:
+                      maxLength: 253
+                      type: string
+                      x-kubernetes-validations:
+                      - message: write a DNS name or an IP address, such as pulsar.example.com, without a scheme or a port
+                        rule: isIP(self.trim()) || self.matches('(?i)^\\s*([*][.])?([a-z0-9]([-a-z0-9]*[a-z0-9])?[.]?)+\\s*$')
+                    maxItems: 32
+                    type: array
+                  tlsSecretName:
+                    maxLength: 253
+                    type: string
+                    x-kubernetes-validations:
+                    - message: write a name of lower-case letters, digits, - and .
+                      rule: self.matches('^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+                    description: A Secret with `tls.crt` and `tls.key` for those names. Left out, proxies present the brokers' certificate.
+                  service:
+                    properties:
+                      type:
+                        default: ClusterIP
+                        description: Nothing is opened to the outside unless you ask for it.
+                        enum:
+                        - ClusterIP
+                        - NodePort
+                        - LoadBalancer
+                        type: string
+                      annotations:
+                        additionalProperties:
+                          type: string
+                        maxProperties: 64
+                        type: object
+                        description: For your load balancer or your DNS controller.
+                      loadBalancerClass:
+                        maxLength: 317
+                        type: string
+                        description: As in any Service.
+                      loadBalancerSourceRanges:
+                        items:
+                          maxLength: 64
+                          type: string
+                          x-kubernetes-validations:
+                          - message: write a range such as 203.0.113.0/24
+                            rule: isCIDR(self.trim())
+                        maxItems: 256
+                        type: array
+                        description: The addresses that may connect.
+                      externalTrafficPolicy:
+                        enum:
+                        - Cluster
+                        - Local
+                        type: string
+                        description: As in any Service.
+                    type: object
+                    x-kubernetes-validations:
+                    - fieldPath: .type
+                      message: set type to LoadBalancer, or remove loadBalancerClass and loadBalancerSourceRanges
+                      rule: self.type == 'LoadBalancer' || !has(self.loadBalancerClass) && !has(self.loadBalancerSourceRanges)
+                    - fieldPath: .type
+                      message: set type to LoadBalancer or NodePort, or remove externalTrafficPolicy
+                      rule: self.type != 'ClusterIP' || !has(self.externalTrafficPolicy)
+                    default: {}
+                    description: Service `<name>-proxy`.
+                type: object
+                description: The way in for clients outside Kubernetes. Left out, there is none.
+              backup:
+                properties:
+                  bucket:
+                    description: It must exist.
+                    maxLength: 255
+                    type: string
+                    x-kubernetes-validations:
+                    - message: write the bucket's name alone, without s3:// or a folder
+                      rule: self.matches('^\\s*[-\\w][-.\\w]*\\s*$')
+                  prefix:
+                    default: ''
+                    description: Snapshots are named `<prefix>/<namespace>/<cluster>/<snapshot>.gz`.
+                    maxLength: 255
+                    type: string
+                    x-kubernetes-validations:
+                    - message: use letters, digits and - _ = . /
+                      rule: self.matches('^\\s*/?([-=\\w][-=.\\w]*/?)*\\s*$')
+                  endpoint:
+                    maxLength: 255
+                    type: string
+                    x-kubernetes-validations:
+                    - message: write a URL such as https://s3.example:9000, without a bucket or a password
+                      rule: self.matches('^\\s*https?://[-.:\\w\\[\\]]+/?\\s*$')
+                    description: Any S3-compatible storage. Left out, Amazon's in `region`.
+                  region:
+                    default: us-east-1
+                    description: The region that requests are signed for.
+                    maxLength: 63
+                    type: string
+                    x-kubernetes-validations:
+                    - message: write a region such as eu-central-1
+                      rule: self.matches('^\\s*[-a-z0-9]+\\s*$')
+                  secretName:
+                    description: A Secret with `AWS_ACCESS_KEY_ID` and `AWS_SECRET_ACCESS_KEY`; if needed, `AWS_SESSION_TOKEN` and `ca.crt`.
+                    maxLength: 253
+                    type: string
+                    x-kubernetes-validations:
+                    - message: write a name of lower-case letters, digits, - and .
+                      rule: self.matches('^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+                  every:
+                    default: 15m
+                    description: The time from one snapshot to the next. A restore can lose what happened in it.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: write a time from 10s to 7d, in s, m, h or d, such as 90s, 10m or 1h30m
+                      rule: self.matches('^\\s*([0-9]{1,7}([.][0-9]+)? ?[smhdSHD]\\s*)+$')
+                  keepFor:
+                    default: 7d
+                    description: Older snapshots are deleted, each time that a new one has been stored.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: write a time from 10s to 3650d, in s, m, h or d, such as 90s, 10m or 1h30m
+                      rule: self.matches('^\\s*([0-9]{1,7}([.][0-9]+)? ?[smhdSHD]\\s*)+$')
+                  podTemplate:
+                    properties:
+                      metadata:
+                        properties:
+                          labels:
+                            additionalProperties:
+                              type: string
+                            type: object
+                            description: Extra labels.
+                          annotations:
+                            additionalProperties:
+                              type: string
+                            type: object
+                            description: Extra annotations.
+                        type: object
+                        description: Added to the pod's own.
+                      spec:
+                        type: object
+                        description: Part of a pod spec. Lists of named things merge by name; other lists replace ours.
+                        x-kubernetes-preserve-unknown-fields: true
+                    type: object
+                    description: Merged over the generated pod.
+                  restore:
+                    properties:
+                      snapshot:
+                        description: The snapshot to load into an empty ZooKeeper. It is loaded once, however long it stands here.
+                        maxLength: 40
+                        type: string
+                        x-kubernetes-validations:
+                        - message: write a snapshot's name without its folder, such as 3fa85f64-20300131T220000Z
+                          rule: self.matches('^\\s*[0-9a-f]{8}-[0-9]{8}T[0-9]{6}Z([.]gz)?\\s*$')
+                      eraseNewerLedgers:
+                        default: false
+                        description: Let bookies collect garbage again, which erases for good every ledger that was made after the snapshot.
+                        type: boolean
+                    required:
+                    - snapshot
+                    type: object
+                    description: Set it only after all of ZooKeeper's volumes are lost.
+                required:
+                - bucket
+                - secretName
+                type: object
+                description: Snapshots of ZooKeeper, in S3-compatible storage. Left out, there are none.
               security:
                 properties:
                   tls:
@@ -1414,6 +1798,9 @@ spec:
             - fieldPath: .quorum.ensemble
               message: 'quorum.ensemble cannot exceed bookies.replicas: add bookies or lower the quorum'
               rule: '!has(self.quorum) || self.quorum.ensemble <= self.bookies.replicas'
+            - fieldPath: .proxy.tlsSecretName
+              message: remove tlsSecretName, or set security.tls.enabled to true
+              rule: '!has(self.proxy) || !has(self.proxy.tlsSecretName) || self.security.tls.enabled'
           status:
             properties:
               observedGeneration:
@@ -1625,6 +2012,77 @@ spec:
                 - selector
                 type: object
                 description: Brokers, of all revisions.
+              proxy:
+                properties:
+                  replicas:
+                    description: Pods that exist.
+                    type: integer
+                  readyReplicas:
+                    description: Pods that are Ready.
+                    type: integer
+                  ready:
+                    description: Ready pods and wanted pods, as `2/3`.
+                    type: string
+                  selector:
+                    description: The label selector of the tier's pods.
+                    type: string
+                  sizes:
+                    additionalProperties:
+                      type: string
+                    type: object
+                    description: What was derived from `resources` and `maxMessageSize`.
+                  members:
+                    items:
+                      type: string
+                    type: array
+                    description: The ids that `replace` takes, for ZooKeeper and bookies.
+                required:
+                - replicas
+                - readyReplicas
+                - ready
+                - selector
+                type: object
+                description: Proxies, if there are any.
+              backup:
+                properties:
+                  snapshot:
+                    type: string
+                    description: The latest that was stored.
+                  time:
+                    type: string
+                    description: When it was taken.
+                    format: date-time
+                  failure:
+                    type: string
+                    description: Why the last try failed.
+                  restored:
+                    properties:
+                      snapshot:
+                        description: The snapshot.
+                        type: string
+                      time:
+                        description: When it was taken.
+                        format: date-time
+                        type: string
+                      newerLedgerCopies:
+                        description: Copies of ledgers that were made after it, on the bookies that have started since. No topic leads to them.
+                        type: integer
+                      newerBytes:
+                        description: The size of those copies.
+                        type: integer
+                      held:
+                        description: Whether bookies keep them, and so free no space at all.
+                        type: boolean
+                    required:
+                    - snapshot
+                    - time
+                    - newerLedgerCopies
+                    - newerBytes
+                    - held
+                    type: object
+                    description: What the last restore lost.
+                type: object
+                description: ZooKeeper's latest snapshot, and the last restore.
               autoscale:
                 properties:
                   replicas:

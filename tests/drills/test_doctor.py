@@ -79,14 +79,14 @@ def test_every_rule_and_panel_reads_series_that_exist_and_only_the_scraper_reach
     chosen = {"$namespace": "doctor", "$cluster": "shop", "$__rate_interval": "1m"}
     panels = [panel["targets"][0]["expr"] for panel in dashboard()["panels"] if "targets" in panel]
     panels = [re.sub(r"\$\w+", lambda match: chosen[match[0]], query) for query in panels]
-    # This one exists only under a cap, which test_overload.py covers.
-    capped = "pulsar_operator_guard_cap_bytes"
+    # These exist only under a cap or with a backup, which test_overload.py and test_restore.py cover.
+    elsewhere = ("guard_cap_bytes", "backup_overdue_timestamp_seconds", "restore_held")
     with topic(cluster, "watched") as name, cluster.traffic([name], consumer="none") as traffic:
         traffic.ask(rate=200)
         until(lambda: prometheus.query("pulsar_operator_subscription_backlog_messages"), "a backlog")
         assert [target["value"][1] for target in prometheus.query("up")] == ["1"] * 6
         known = prometheus.get("label/__name__/values")
-        wanted = set().union(*map(selectors, rules + panels)) - {capped}
+        wanted = set().union(*map(selectors, rules + panels)) - {f"pulsar_operator_{each}" for each in elsewhere}
         assert len(wanted) > 30
         assert [name for name in wanted if not any(re.fullmatch(name, each) for each in known)] == []
         assert [query for query in panels if not prometheus.query(query) and capped not in query] == []

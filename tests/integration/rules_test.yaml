@@ -16,6 +16,10 @@ tests:
       - {series: 'pulsar_operator_subscription_backlog_messages{cluster="fine", cause="DelayedDelivery"}', values: 5000x120}
       - {series: 'pulsar_operator_certificate_expiry_timestamp_seconds{cluster="a"}', values: 500000x130}
       - {series: 'pulsar_operator_certificate_expiry_timestamp_seconds{cluster="fine"}', values: 700000x130}
+      - {series: 'pulsar_operator_backup_overdue_timestamp_seconds{cluster="a"}', values: 2100x130}
+      - {series: 'pulsar_operator_backup_overdue_timestamp_seconds{cluster="fine"}', values: 60+30x130}
+      - {series: 'pulsar_operator_restore_held{cluster="a"}', values: 1x130}
+      - {series: 'pulsar_operator_restore_held{cluster="fine"}', values: 1x100 0x30}
       - {series: 'bookie_journal_JOURNAL_SYNC{cluster="a", success="true", quantile="0.99"}', values: 80x120}
       - {series: 'bookie_journal_JOURNAL_SYNC{cluster="fine", success="true", quantile="1.0"}', values: 80x120}
       - {series: 'bookkeeper_server_ADD_ENTRY_IN_PROGRESS{cluster="a"}', values: 3x120}
@@ -46,4 +50,4 @@ tests:
         eval_time: 61m
       - expr: count(count by (alertname) (ALERTS{alertstate="firing"}))
         eval_time: 61m
-        exp_samples: [{labels: "{}", value: 18}]
+        exp_samples: [{labels: "{}", value: 20}]

@@ -57,6 +57,19 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The {{ $labels.certificate }} certificate of {{ $labels.cluster_namespace }}/{{ $labels.cluster }} expires within 7 days."
+      - alert: PulsarBackupStopped
+        expr: >-
+          pulsar_operator_backup_overdue_timestamp_seconds < time()
+        labels: {severity: warning}
+        annotations:
+          summary: "ZooKeeper of {{ $labels.cluster_namespace }}/{{ $labels.cluster }} has no recent snapshot. Its status says why."
+      - alert: PulsarRestoreHeld
+        expr: >-
+          pulsar_operator_restore_held == 1
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "Since a restore, the bookies of {{ $labels.cluster_namespace }}/{{ $labels.cluster }} free no space. Its status says how to end that."
       - alert: PulsarJournalSlow
         expr: >-
           max by (cluster_namespace, cluster, pod) (bookie_journal_JOURNAL_SYNC{success="true", quantile="0.99"} > 50)

@@ -150,11 +150,15 @@ async def read_metadata(ip: str, port: int = ZOOKEEPER_PORT, seconds: float = TI
             znodes.RACKS,
             znodes.VOTERS,
             znodes.DYNAMIC_SETTINGS,
+            znodes.BACKUP,
+            znodes.RESTORED,
             *map(znodes.isolation_policies, clusters),
             *(f"{znodes.CLUSTERS}/{name}" for name in clusters),
         ]
         writable = [f"{znodes.WRITABLE}/{name}" for name in _children(client, znodes.WRITABLE) if name != "readonly"]
         nodes = _nodes(client, writable + kept)
+        if znodes.RESTORED in nodes:
+            nodes |= _nodes(client, [f"{znodes.RESTORED}/{name}" for name in _children(client, znodes.RESTORED)])
         voters = nodes.pop(znodes.VOTERS).data.decode()
         return Metadata(
             instance_id=nodes[znodes.INSTANCE_ID].data.decode() if znodes.INSTANCE_ID in nodes else None,

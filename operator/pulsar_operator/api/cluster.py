@@ -1,16 +1,15 @@
 """The spec of a PulsarCluster. Rules across fields are CEL, so that the API server refuses a mistake at apply."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, WithJsonSchema
+from pydantic import AfterValidator, ConfigDict, Field
 
 from pulsar_operator.api import config_keys
 from pulsar_operator.api.autoscale import MAX_BROKERS, Autoscale
+from pulsar_operator.api.backup import Backup
 from pulsar_operator.api.fields import (
-    Cpu,
     Model,
     Moment,
-    Object,
     ObjectName,
     Size,
     amount,
@@ -23,25 +22,12 @@ from pulsar_operator.api.fields import (
 from pulsar_operator.api.guard import Guard
 from pulsar_operator.api.monitoring import Monitoring
 from pulsar_operator.api.peers import MAX_DELEGATIONS, MAX_PEERS, ClusterName, Delegation, Peer
+from pulsar_operator.api.proxy import Proxy
 from pulsar_operator.api.security import Security
+from pulsar_operator.api.tier import CONFIG, Tier, config_without
 from pulsar_operator.api.window import MAX_WINDOWS, Window
 
 MAX_BOOKIES = 200
-MEMORY_FLAG = (
-    "-X(m[snx]|ss)|-XX:((Max|Initial|Min|SoftMax)(HeapSize|RAM)|MaxDirectMemorySize|(Max)?NewSize|Flags|VMOptionsFile)"
-    "|-Dio.netty.maxDirectMemory"
-)
-
-JvmOption = Annotated[
-    str,
-    Field(
-        max_length=512,
-        json_schema_extra=validations(
-            rule(r"self.matches('^-\\S+$')", "write one flag for each list item, starting with - and without spaces"),
-            rule(f"!self.matches('^({MEMORY_FLAG})')", "remove this flag: memory follows from resources.limits.memory"),
-        ),
-    ),
-]
 MemberId = Annotated[
     str,
     Field(max_length=80),
@@ -52,53 +38,6 @@ MemberId = Annotated[
     AfterValidator(lambda text: text.strip().lower()),
 ]
 VolumeSize = Annotated[Size, size_between("1Gi", "1Pi")]
-
-
-def _config(owned: dict[str, str]) -> Any:
-    return BeforeValidator(config_keys.reader(owned)), WithJsonSchema(config_keys.schema(owned))
-
-
-_CONFIG = "Keys of `{}`, as strings, numbers or booleans. Keys that the operator owns are refused."
-
-
-class Amounts(Model):
-    cpu: Cpu | None = None
-    """Cores, such as `2`, `0.5` or `500m`."""
-    memory: Annotated[Size, size_between("128Mi", "1Ti")] | None = None
-    """Such as `8Gi`, `1.5Gi` or `8G`."""
-    ephemeral_storage: Annotated[Size, size_between("128Mi", "1Pi")] | None = Field(None, alias="ephemeral-storage")
-    """Scratch space on the node."""
-
-
-class Resources(Model):
-    requests: Amounts | None = None
-    """What the scheduler reserves. A request that is left out equals its limit."""
-    limits: Amounts | None = None
-    """The memory limit decides every JVM size. If it is left out, it equals the request."""
-
-
-class PodMetadata(Model):
-    labels: dict[str, str] | None = None
-    """Extra labels."""
-    annotations: dict[str, str] | None = None
-    """Extra annotations."""
-
-
-class PodTemplate(Model):
-    metadata: PodMetadata | None = None
-    """Added to the pod's own."""
-    spec: Object | None = None
-    """Part of a pod spec. Lists of named things merge by name; other lists replace ours."""
-
-
-class Tier(Model):
-    resources: Resources | None = None
-    """Heap, direct memory, caches and thread pools follow from these."""
-    jvm_options: list[JvmOption] = Field(default_factory=list, max_length=64)
-    """Extra JVM flags, one for each item. Memory flags are refused."""
-    pod_template: PodTemplate | None = None
-    """Merged over the generated pod."""
-    config: dict[str, str] = Field(default_factory=dict)
 
 
 class Volume(Model):
@@ -132,8 +71,8 @@ class ZooKeeper(Members):
     """The volume for snapshots, and for the transaction log unless `log` is set."""
     log: Volume | None = None
     """A volume of its own for the transaction log. Whether there is one is fixed at creation."""
-    config: Annotated[dict[str, str], *_config(config_keys.ZOOKEEPER)] = Field(
-        default_factory=dict, description=_CONFIG.format("zookeeper.conf")
+    config: Annotated[dict[str, str], *config_without(config_keys.ZOOKEEPER)] = Field(
+        default_factory=dict, description=CONFIG.format("zookeeper.conf")
     )
 
 
@@ -160,8 +99,8 @@ class Bookies(Members):
     """Every write is synced here before it is acknowledged: use the fastest disks."""
     ledgers: LedgerDisks = LedgerDisks()
     """Where messages are kept."""
-    config: Annotated[dict[str, str], *_config(config_keys.BOOKIE)] = Field(
-        default_factory=dict, description=_CONFIG.format("bookkeeper.conf")
+    config: Annotated[dict[str, str], *config_without(config_keys.BOOKIE)] = Field(
+        default_factory=dict, description=CONFIG.format("bookkeeper.conf")
     )
 
 
@@ -170,8 +109,8 @@ class AutoRecovery(Tier):
     """Pods that copy the ledgers of a lost bookie. With 0, nothing does."""
     paused_until: Moment | None = None
     """They copy nothing before this time, which is at most 7 days away, such as `2030-01-31T22:00Z`."""
-    config: Annotated[dict[str, str], *_config(config_keys.AUTO_RECOVERY)] = Field(
-        default_factory=dict, description=_CONFIG.format("bookkeeper.conf")
+    config: Annotated[dict[str, str], *config_without(config_keys.AUTO_RECOVERY)] = Field(
+        default_factory=dict, description=CONFIG.format("bookkeeper.conf")
     )
 
 
@@ -180,8 +119,8 @@ class Brokers(Tier):
     """Brokers. `kubectl scale` and an HPA set this field. Ignored while `autoscale` is in mode `Auto`."""
     autoscale: Autoscale | None = None
     """Scale on the backlog that brokers cause."""
-    config: Annotated[dict[str, str], *_config(config_keys.BROKER)] = Field(
-        default_factory=dict, description=_CONFIG.format("broker.conf")
+    config: Annotated[dict[str, str], *config_without(config_keys.BROKER)] = Field(
+        default_factory=dict, description=CONFIG.format("broker.conf")
     )
 
     @property
@@ -217,7 +156,12 @@ class ClusterSpec(Model):
                 "!has(self.quorum) || self.quorum.ensemble <= self.bookies.replicas",
                 "quorum.ensemble cannot exceed bookies.replicas: add bookies or lower the quorum",
                 ".quorum.ensemble",
-            )
+            ),
+            rule(
+                "!has(self.proxy) || !has(self.proxy.tlsSecretName) || self.security.tls.enabled",
+                "remove tlsSecretName, or set security.tls.enabled to true",
+                ".proxy.tlsSecretName",
+            ),
         )
     )
     version: Annotated[
@@ -248,6 +192,10 @@ class ClusterSpec(Model):
     """BookKeeper's auditor and replication worker."""
     brokers: Brokers = Brokers()
     """The nodes that clients talk to."""
+    proxy: Proxy | None = None
+    """The way in for clients outside Kubernetes. Left out, there is none."""
+    backup: Backup | None = None
+    """Snapshots of ZooKeeper, in S3-compatible storage. Left out, there are none."""
     security: Security = Security()
     """Everything here is on by default."""
     guard: Guard = Guard()

@@ -56,6 +56,23 @@ BOOKIE = (
     )
     | _owned("auto-recovery has its own pod, see spec.autoRecovery", "autoRecoveryDaemonEnabled")
 )
+_SECURITY = _owned(
+    "set spec.security instead",
+    "tlsCertificateFilePath tlsKeyFilePath tlsTrustCertsFilePath tlsHostnameVerificationEnabled "
+    "tlsAllowInsecureConnection brokerClientTrustCertsFilePath authenticationEnabled authorizationEnabled "
+    "tokenPublicKey tokenPublicAlg tokenSecretKey tokenAuthClaim "
+    "brokerClientAuthenticationPlugin brokerClientAuthenticationParameters",
+)
+PROXY = (
+    _owned(
+        _WIRING,
+        "brokerServiceURL brokerServiceURLTLS brokerWebServiceURL brokerWebServiceURLTLS metadataStoreUrl bindAddress "
+        "advertisedAddress servicePort servicePortTls webServicePort webServicePortTls statusFilePath clusterName",
+    )
+    | _owned(_MESSAGE_SIZE, "maxMessageSize")
+    | _SECURITY
+    | _owned("set spec.security instead", "tlsEnabledInProxy tlsEnabledWithBroker forwardAuthorizationCredentials")
+)
 BROKER = (
     _owned(
         _WIRING,
@@ -70,13 +87,8 @@ BROKER = (
         "set spec.quorum instead",
         "managedLedgerDefaultEnsembleSize managedLedgerDefaultWriteQuorum managedLedgerDefaultAckQuorum",
     )
-    | _owned(
-        "set spec.security instead",
-        "tlsEnabled tlsCertificateFilePath tlsKeyFilePath tlsTrustCertsFilePath tlsHostnameVerificationEnabled "
-        "tlsAllowInsecureConnection brokerClientTlsEnabled brokerClientTrustCertsFilePath authenticationEnabled "
-        "authorizationEnabled tokenPublicKey tokenPublicAlg tokenSecretKey tokenAuthClaim "
-        "brokerClientAuthenticationPlugin brokerClientAuthenticationParameters",
-    )
+    | _SECURITY
+    | _owned("set spec.security instead", "tlsEnabled brokerClientTlsEnabled")
 )
 
 

@@ -8,6 +8,7 @@ from pulsar_operator.api.fields import Object
 
 GROUP = "pulsar-operator.dev"
 VERSION = "v1alpha1"
+API_VERSION = f"{GROUP}/{VERSION}"
 OPERATOR = "pulsar-operator"
 
 CLUSTER_LABEL = f"{GROUP}/cluster"
@@ -23,6 +24,7 @@ LEAVING_ANNOTATION = f"{GROUP}/leaving"
 RELEASE_ANNOTATION = f"{GROUP}/release"
 STRANDED_ANNOTATION = f"{GROUP}/stranded"
 NO_EVICTION_ANNOTATION = f"{GROUP}/no-eviction-because"
+TRUST_ANNOTATION = f"{GROUP}/trust"
 NO_ROOM_ANNOTATION = f"{GROUP}/no-room"
 
 ZOOKEEPER_PORT = 2181
@@ -34,6 +36,8 @@ MAX_ZOOKEEPER_SERVERS = 7
 
 COPIER = "copier"
 """The component that empties a bookie. It runs with auto-recovery's settings, and only while there is one to empty."""
+BACKUP = "backup"
+"""The component that stores and restores ZooKeeper's snapshots. It has no JVM."""
 
 
 class Component(StrEnum):
@@ -41,6 +45,7 @@ class Component(StrEnum):
     BOOKIE = "bookie"
     AUTO_RECOVERY = "autorecovery"
     BROKER = "broker"
+    PROXY = "proxy"
 
     @property
     def field(self) -> str:
@@ -109,6 +114,15 @@ class Names:
     def broker_secret(self) -> str:
         return self.of("broker")
 
+    @property
+    def proxy_secret(self) -> str:
+        return self.of("proxy")
+
+    def service_hosts(self, component: Component) -> list[str]:
+        """Every name by which a pod can reach its Service."""
+        short = f"{self.of(component)}.{self.namespace}"
+        return [self.host(component), self.of(component), short, f"{short}.svc"]
+
     def host(self, service: str) -> str:
         return f"{self.of(service)}.{self.namespace}.svc.{self.dns_domain}"
 
@@ -130,6 +144,10 @@ class Names:
 
     def selector(self, component: str) -> dict[str, str]:
         return {CLUSTER_LABEL: self.name, COMPONENT_LABEL: str(component)}
+
+
+def owner_reference(kind: str, name: str, uid: str) -> Object:
+    return {"apiVersion": API_VERSION, "kind": kind, "name": name, "uid": uid, "controller": True}
 
 
 def is_ours(obj: Object) -> bool:

@@ -105,9 +105,9 @@ class Observation:
     """Pods with a local volume on a Node that has been deleted."""
     warnings: dict[str, Object] = field(default_factory=dict)
     """The latest Warning Event about each object, by its UID. Read only while something has not started."""
-    user_tls_secret: Object | None = None
+    users_secrets: dict[str, dict[str, bytes]] = field(default_factory=dict, repr=False)
+    """Those that the spec names, as far as they exist."""
     remotes: dict[ClusterKey, Remote] = field(default_factory=dict)
-    peer_secrets: dict[str, dict[str, bytes]] = field(default_factory=dict)
     can_publish: Verdict | None = None
     """This and the fields below come from checks in the background; they are absent until those finish."""
     broker_health: dict[str, Verdict] = field(default_factory=dict)

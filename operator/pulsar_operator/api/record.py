@@ -45,6 +45,13 @@ class Discard(Model):
     emptied: bool = False
 
 
+class Restoring(Model):
+    snapshot: str
+    stale_pods: tuple[str, ...] = ()
+    """The UIDs of those that knew the lost metadata. All must be gone before the snapshot is loaded."""
+    done: bool = False
+
+
 class Layout(Model):
     """What is fixed at creation."""
 
@@ -88,6 +95,13 @@ class Record(Model):
     """For each peer that there ever was, a digest of the way to it."""
     peer_changes: int | None = None
     """How often one of those has changed. Brokers keep their client for a peer until they restart."""
+    restore: Restoring | None = None
+    erased_before: int | None = None
+    """The first ledger id after the last restore whose hold has ended. Bookies take that up when they restart."""
+
+    @property
+    def is_loading(self) -> bool:
+        return bool(self.restore and not self.restore.done and not self.restore.stale_pods)
 
     @classmethod
     def read(cls, config_map: Object) -> Self:

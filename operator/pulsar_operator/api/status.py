@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from pulsar_operator.api.autoscale import AutoscaleStatus
+from pulsar_operator.api.backup import BackupStatus
 from pulsar_operator.api.cluster import Quorum
 from pulsar_operator.api.fields import Model, keyed_by
 from pulsar_operator.api.guard import GuardStatus
@@ -64,6 +65,10 @@ class ClusterStatus(Model):
     """Auto-recovery pods."""
     brokers: TierStatus | None = None
     """Brokers, of all revisions."""
+    proxy: TierStatus | None = None
+    """Proxies, if there are any."""
+    backup: BackupStatus | None = None
+    """ZooKeeper's latest snapshot, and the last restore."""
     autoscale: AutoscaleStatus | None = None
     """The autoscaler's last decision."""
     guard: GuardStatus | None = None

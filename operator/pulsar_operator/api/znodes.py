@@ -1,5 +1,8 @@
 """Where Pulsar and BookKeeper keep things in ZooKeeper."""
 
+from pulsar_operator.pod import common
+
+BACKUP, RESTORED = common.BACKUP, common.RESTORED
 LEDGERS = "/ledgers"
 INSTANCE_ID = f"{LEDGERS}/INSTANCEID"
 COOKIES = f"{LEDGERS}/cookies"

@@ -18,7 +18,13 @@ if TYPE_CHECKING:
     from pulsar_operator.doctor.examination import Examination
 
 F = TypeVar("F", bound=Callable[..., Any])
-TIERS = {"zookeeper": "zookeeper", "bookies": "bookies", "autorecovery": "autoRecovery", "brokers": "brokers"}
+TIERS = {
+    "zookeeper": "zookeeper",
+    "bookies": "bookies",
+    "autorecovery": "autoRecovery",
+    "brokers": "brokers",
+    "proxy": "proxy",
+}
 # click uses 1 and 2.
 FOUND_PROBLEMS = 3
 REPORT_SECONDS = 20
@@ -204,8 +210,10 @@ def resume(kubectl: Kubectl, name: str | None) -> None:
 @kubectl_flags
 @pass_kubectl
 def restart(kubectl: Kubectl, tier: str, name: str | None) -> None:
-    """Roll zookeeper, bookies, autorecovery or brokers."""
+    """Roll zookeeper, bookies, autorecovery, brokers or proxy."""
     cluster, mark = kubectl.cluster(name), {"kubectl.kubernetes.io/restartedAt": datetime.now(UTC).isoformat()}
+    if TIERS[tier] not in cluster["spec"]:
+        raise click.BadParameter(f"this cluster has no {tier}", param_hint="TIER")
     kubectl.patch(cluster, {"spec": {TIERS[tier]: {"podTemplate": {"metadata": {"annotations": mark}}}}})
     when = " in the next maintenance window" if cluster["spec"].get("maintenanceWindows") else ""
     click.echo(f"The operator will roll {tier}{when}. {GIT_NOTE}")

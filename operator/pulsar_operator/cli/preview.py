@@ -42,7 +42,7 @@ def _blueprint(seen: Observation, spec: ClusterSpec, record: Record, trust: obje
 
 
 def _restarts(seen: Observation, before: Blueprint, after: Blueprint) -> Iterator[str]:
-    for component in Component:
+    for component in after.components:
         old, new = workload(before, component), workload(after, component)
         seen.objects["ConfigMap"] |= {each.files["metadata"]["name"]: each.files for each in (old, new)}
         template, wanted = old.controller["spec"]["template"], new.controller["spec"]["template"]
@@ -91,9 +91,9 @@ def preview(kubectl: Kubectl, resource: Object) -> Iterator[str]:
     for refusal in (*volumes.refusals(seen, spec), *unknown_members(seen, spec, record)):
         raise refusal
     after = _blueprint(seen, spec, record, [spec.security.tls.secret_name, False])
-    for component in Component:
+    for component in after.components:
         workload(after, component)
-    rows = [(each.field, _count(after, each), sizes_line(after.sizes.of(each).summary())) for each in Component]
+    rows = [(each.field, _count(after, each), sizes_line(after.sizes.of(each).summary())) for each in after.components]
     yield table([*rows], "TIER", "PODS", "SIZES")
     live = kubectl.objects("get", CLUSTERS, seen.names.name, "--ignore-not-found")
     if not live:

@@ -36,12 +36,12 @@ def _sections(resource: Object) -> Iterator[str]:
     if conditions := status.conditions:
         rows = [(each.type, _state(each), each.reason, each.message or "-") for each in conditions]
         yield table([*rows], "CONDITION", "STATUS", "REASON", "MESSAGE")
-    tiers = {component.field: status.dump().get(component.field) for component in Component}
-    if all(tiers.values()):
-        sizes = [
-            (name, tier["ready"], sizes_line(tier.get("sizes", {})) or "-") for name, tier in tiers.items() if tier
-        ]
+    fields = status.dump()
+    if tiers := {component.field: fields[component.field] for component in Component if component.field in fields}:
+        sizes = [(name, tier["ready"], sizes_line(tier.get("sizes", {})) or "-") for name, tier in tiers.items()]
         yield table([*sizes], "TIER", "READY", "SIZES")
+    if status.backup and status.backup.snapshot:
+        yield f"Latest snapshot of ZooKeeper: {status.backup.snapshot}"
     if guard := status.guard:
         yield f"Guard: {guard.state}. {guard.message or ''}".strip()
     if scaling := status.autoscale:

@@ -9,7 +9,7 @@ from pulsar_operator.admin.pulsar import Pulsar
 from pulsar_operator.api.actions import Action, Announce, Apply, Delete, Patch, Relocate, SetReadOnly, Store
 from pulsar_operator.api.errors import Refusal, name_taken
 from pulsar_operator.api.fields import Object
-from pulsar_operator.api.names import GROUP, OPERATOR, VERSION, is_ours
+from pulsar_operator.api.names import API_VERSION, OPERATOR, is_ours
 from pulsar_operator.api.observation import Observation
 from pulsar_operator.controllers.observe import leader_ip
 from pulsar_operator.controllers.traffic import TrafficWatch
@@ -44,7 +44,7 @@ async def announce(kube: Kube, resource: Object, news: Announce, when: datetime)
     event = {
         "kind": "Event",
         "metadata": {"name": f"{meta['name'][:200].rstrip('.-')}.{time.time_ns():x}", "namespace": meta["namespace"]},
-        "involvedObject": involved | {"apiVersion": f"{GROUP}/{VERSION}", "kind": resource["kind"]},
+        "involvedObject": involved | {"apiVersion": API_VERSION, "kind": resource["kind"]},
         "type": "Warning" if news.warning else "Normal",
         "reason": news.reason,
         "message": news.message,

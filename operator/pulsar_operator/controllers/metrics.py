@@ -4,11 +4,13 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime
 
 from prometheus_client import REGISTRY
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
+from pulsar_operator.api.backup import BackupStatus
 from pulsar_operator.api.declared_status import ReplicationStatus
 from pulsar_operator.api.guard import TOPIC_SCHEME, GuardReport
 from pulsar_operator.api.load import Cause
@@ -16,6 +18,7 @@ from pulsar_operator.api.observation import Observation
 from pulsar_operator.api.status import ClusterStatus
 from pulsar_operator.pki.certificates import expiries
 from pulsar_operator.plan.autoscale import worst_backlogs
+from pulsar_operator.plan.backups import overdue_at
 from pulsar_operator.plan.cluster import Plan
 from pulsar_operator.plan.identity import trusted_metadata
 from pulsar_operator.plan.storage_health import down_bookies, writable_bookies
@@ -33,9 +36,12 @@ _GAUGES = {
     "guard_capped_topics": ("The topics that the guard slows down", ()),
     "guard_cap_bytes": ("What each of the first ten of them may publish in a second", ("topic",)),
     "certificate_expiry_timestamp_seconds": (
-        "When the brokers' certificate, or their last authority, expires",
+        "When the certificate of brokers or proxies, or the last authority, expires",
         ("certificate",),
     ),
+    "backup_timestamp_seconds": ("When ZooKeeper's latest snapshot was taken", ()),
+    "backup_overdue_timestamp_seconds": ("When the next one should long have been stored", ()),
+    "restore_held": ("1 while bookies free no space, after a restore", ()),
     "brokers_wanted": ("The brokers that should run now", ()),
     "brokers_recommended": ("The brokers that the load and the schedules call for", ()),
     "autoscale_reason": ("1, labelled with the last decision", ("reason",)),
@@ -73,12 +79,22 @@ def _of_guard(report: GuardReport) -> Iterator[_Sample]:
 
 
 def _of_certificates(seen: Observation) -> Iterator[_Sample]:
-    mounted = seen.secret(seen.names.broker_secret)
-    for label, key, decisive in (("server", "tls.crt", min), ("authority", "ca.crt", max)):
+    brokers, proxies = seen.secret(seen.names.broker_secret), seen.secret(seen.names.proxy_secret)
+    certificates = (("server", brokers, "tls.crt", min), ("proxy", proxies, "tls.crt", min))
+    for label, mounted, key, decisive in (*certificates, ("authority", brokers, "ca.crt", max)):
         with suppress(KeyError, ValueError):
             yield _Sample(
                 "certificate_expiry_timestamp_seconds", decisive(expiries(mounted[key])).timestamp(), (label,)
             )
+
+
+def _of_backup(seen: Observation, status: BackupStatus | None) -> Iterator[_Sample]:
+    if deadline := overdue_at(seen, status):
+        yield _Sample("backup_overdue_timestamp_seconds", deadline.timestamp())
+    if status and status.time:
+        yield _Sample("backup_timestamp_seconds", datetime.fromisoformat(status.time).timestamp())
+    if status and status.restored:
+        yield _Sample("restore_held", status.restored.held)
 
 
 def _of_autoscaler(decision: Decision) -> Iterator[_Sample]:
@@ -110,6 +126,7 @@ class ClusterMetrics(Collector):
             *_of_storage(seen, plan),
             *_of_guard(seen.guard),
             *_of_certificates(seen),
+            *_of_backup(seen, status.backup),
             *(_of_autoscaler(plan.decision) if plan.decision else ()),
         ]
 

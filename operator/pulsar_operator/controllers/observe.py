@@ -13,7 +13,7 @@ from pulsar_operator.admin.zookeeper import ZooKeeperError
 from pulsar_operator.api.errors import Refusal
 from pulsar_operator.api.fields import Object
 from pulsar_operator.api.names import CLUSTER_LABEL, Component, Environment
-from pulsar_operator.api.observation import CLAIM, OBSERVED_KINDS, Metadata, Observation
+from pulsar_operator.api.observation import CLAIM, OBSERVED_KINDS, Metadata, Observation, secret_data
 from pulsar_operator.api.record import Record
 from pulsar_operator.controllers.checks import Checks
 from pulsar_operator.controllers.remotes import observe_peers
@@ -56,13 +56,19 @@ async def _surroundings(kube: Kube, warnings: Warnings, seen: Observation) -> No
         if node:
             seen.zones[name] = node["metadata"].get("labels", {}).get(ZONE_LABEL)
             seen.allocatable[name] = node.get("status", {}).get("allocatable", {})
-    if secret_name := seen.resource["spec"].get("security", {}).get("tls", {}).get("secretName"):
-        seen.user_tls_secret = await kube.get("Secret", namespace, secret_name)
 
     pending = any(pod.get("status", {}).get("phase") == "Pending" for pod in seen.objects["Pod"].values())
     stateful_sets = seen.objects["StatefulSet"].values()
     if pending or any(live.get("status", {}).get("replicas", 0) < live["spec"]["replicas"] for live in stateful_sets):
         seen.warnings = await warnings.of(namespace)
+
+
+async def _users_secrets(kube: Kube, seen: Observation) -> None:
+    spec = seen.resource["spec"]
+    certificates = spec.get("security", {}).get("tls", {}).get("secretName"), spec.get("proxy", {}).get("tlsSecretName")
+    for name in filter(None, {*certificates, *(peer.get("secretName") for peer in spec.get("peers", []))}):
+        if found := await kube.get("Secret", seen.names.namespace, name):
+            seen.users_secrets[name] = secret_data(found)
 
 
 async def _pod_monitors(kube: Kube, seen: Observation, selector: str) -> None:
@@ -140,6 +146,7 @@ async def observe(
     await _kept_objects(kube, seen)
     await asyncio.gather(
         _surroundings(kube, warnings, seen),
+        _users_secrets(kube, seen),
         observe_volumes(kube, seen),
         _pod_monitors(kube, seen, selector),
         observe_peers(kube, seen),

@@ -33,5 +33,3 @@ async def observe_peers(kube: Kube, seen: Observation) -> None:
         except ApiError as error:
             if error.status != HTTPStatus.FORBIDDEN:
                 raise
-    for name in {peer.get("secretName") for peer in seen.resource["spec"].get("peers", [])} - {None}:
-        seen.peer_secrets[name] = await _secret(kube, own[0], name)

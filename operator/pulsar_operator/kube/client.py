@@ -14,7 +14,7 @@ from prometheus_client import Counter
 
 from pulsar_operator.api.declared import DECLARED_KINDS
 from pulsar_operator.api.fields import Object
-from pulsar_operator.api.names import GROUP, OPERATOR, VERSION
+from pulsar_operator.api.names import API_VERSION, OPERATOR
 
 TIMEOUT_SECONDS = 15
 PROMETHEUS_GROUP = "monitoring.coreos.com"
@@ -28,8 +28,8 @@ class Kind:
 
 
 KINDS = {
-    "PulsarCluster": Kind(f"{GROUP}/{VERSION}", "pulsarclusters"),
-    **{kind: Kind(f"{GROUP}/{VERSION}", f"{kind.lower()}s") for kind in DECLARED_KINDS},
+    "PulsarCluster": Kind(API_VERSION, "pulsarclusters"),
+    **{kind: Kind(API_VERSION, f"{kind.lower()}s") for kind in DECLARED_KINDS},
     "ConfigMap": Kind("v1", "configmaps"),
     "Event": Kind("v1", "events"),
     "Node": Kind("v1", "nodes"),

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from ipaddress import ip_address
 
 from cryptography import x509
 from cryptography.exceptions import UnsupportedAlgorithm
@@ -27,6 +28,14 @@ CLOCK_SKEW = timedelta(hours=1)
 class Pair:
     certificate: bytes
     key: bytes
+
+    @classmethod
+    def read(cls, secret: dict[str, bytes]) -> "Pair":
+        return cls(secret.get("tls.crt", b""), secret.get("tls.key", b""))
+
+    @property
+    def data(self) -> dict[str, bytes]:
+        return {"tls.crt": self.certificate, "tls.key": self.key}
 
 
 def _builder(common_name: str, key: keys.Key, now: datetime, life: timedelta) -> x509.CertificateBuilder:
@@ -99,36 +108,48 @@ def joined(bundle: bytes, earlier: bytes) -> bytes:
     return b"\n".join([bundle, *(one.public_bytes(Encoding.PEM) for one in others)])
 
 
+def _subject(host: str) -> x509.GeneralName:
+    try:
+        return x509.IPAddress(ip_address(host))
+    except ValueError:
+        return x509.DNSName(host)
+
+
 def issue(authority: Pair, hosts: list[str], now: datetime) -> Pair:
     key, signer = keys.generate(), keys.load(authority.key)
     builder = (
         _builder("Pulsar broker", key, now, CERTIFICATE_LIFE)
         .issuer_name(x509.load_pem_x509_certificate(authority.certificate).subject)
-        .add_extension(x509.SubjectAlternativeName([x509.DNSName(host) for host in hosts]), critical=False)
+        .add_extension(x509.SubjectAlternativeName(list(map(_subject, hosts))), critical=False)
         .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
         .add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key()), critical=False)
     )
     return _signed(builder, key, signer)
 
 
-def checked(pair: Pair, trusted: bytes, hosts: list[str], at: datetime) -> Pair:
-    """The pair with its key as PKCS#8, which Pulsar needs. Raises ValueError unless clients would accept it at `at`."""
+def serving(pair: Pair, hosts: list[str]) -> Pair:
+    """The pair with its key as PKCS#8, which Pulsar needs. Raises ValueError unless it has all of these names."""
     try:
-        leaf, *intermediates = x509.load_pem_x509_certificates(pair.certificate)
-        store = Store(x509.load_pem_x509_certificates(trusted))
-        key = load_pem_private_key(pair.key, None)
+        leaf, key = x509.load_pem_x509_certificates(pair.certificate)[0], load_pem_private_key(pair.key, None)
     except (ValueError, TypeError, UnsupportedAlgorithm):
-        raise ValueError("tls.crt, ca.crt and an unencrypted tls.key must all be there, in PEM format") from None
+        raise ValueError("tls.crt and an unencrypted tls.key must both be there, in PEM format") from None
     if keys.public_der(key.public_key()) != keys.public_der(leaf.public_key()):
         raise ValueError("tls.key does not belong to tls.crt")
-    listed = {
-        name.lower()
-        for extension in leaf.extensions
-        if isinstance(extension.value, x509.SubjectAlternativeName)
-        for name in extension.value.get_values_for_type(x509.DNSName)
-    }
-    if missing := [host for host in hosts if not listed & {host, f"*.{host.partition('.')[2]}"}]:
+    alternatives = (each.value for each in leaf.extensions if isinstance(each.value, x509.SubjectAlternativeName))
+    listed = {str(name.value).lower() for names in alternatives for name in names}
+    if missing := [host for host in hosts if not listed & {str(_subject(host).value), f"*.{host.partition('.')[2]}"}]:
         raise ValueError(f"tls.crt lacks the DNS names {', '.join(missing)}")
+    return Pair(pair.certificate, keys.private_pem(key))
+
+
+def checked(pair: Pair, trusted: bytes, hosts: list[str], at: datetime) -> Pair:
+    """As `serving`, and raises ValueError unless clients would accept it at `at`."""
+    pair = serving(pair, hosts)
+    leaf, *intermediates = x509.load_pem_x509_certificates(pair.certificate)
+    try:
+        store = Store(x509.load_pem_x509_certificates(trusted))
+    except ValueError:
+        raise ValueError("ca.crt must be there, in PEM format") from None
     # Private authorities seldom follow the public web's profile, and Pulsar's clients do not ask them to.
     lenient = ExtensionPolicy.permit_all()
     policy = (
@@ -144,7 +165,7 @@ def checked(pair: Pair, trusted: bytes, hosts: list[str], at: datetime) -> Pair:
         policy.build_server_verifier(x509.DNSName(hosts[0])).verify(leaf, intermediates)
     except VerificationError as error:
         raise ValueError(f"tls.crt has expired, or ca.crt does not vouch for it ({error})") from None
-    return Pair(pair.certificate, keys.private_pem(key))
+    return pair
 
 
 def is_accepted(pair: Pair, trusted: bytes, hosts: list[str], at: datetime) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from pulsar_operator.api.fields import Object
-from pulsar_operator.api.names import COPIER, STRANDED_ANNOTATION, Component
+from pulsar_operator.api.names import BACKUP, COPIER, STRANDED_ANNOTATION, Component
 from pulsar_operator.api.observation import Observation
 from pulsar_operator.api.pods import Pod, last_exit, seconds_since
 from pulsar_operator.plan import room
@@ -24,7 +24,7 @@ class Blocker:
     needs_person: bool
 
 
-def _of_container(pod: Pod, container: Object, component: Component) -> Blocker:
+def _of_container(pod: Pod, container: Object, tier: str) -> Blocker:
     waiting, ended = container.get("state", {}).get("waiting", {}), last_exit(container)
     if waiting.get("reason") in _IMAGE_FAILURES:
         message = (
@@ -35,12 +35,12 @@ def _of_container(pod: Pod, container: Object, component: Component) -> Blocker:
         return Blocker("ContainerNotCreated", f"Pod {pod.name}: {waiting.get('message', waiting.get('reason'))}", True)
     cure = f"see kubectl logs --previous {pod.name} -c {container['name']}"
     if ended.get("reason") == "OOMKilled":
-        cure = f"it ran out of memory, so raise spec.{component.field}.resources.limits.memory"
+        cure = f"it ran out of memory, so raise spec.{tier}.resources.limits.memory"
     message = f"Pod {pod.name} exited with code {ended.get('exitCode')}: {cure}"
     return Blocker("Crashing", message, container.get("restartCount", 0) >= CRASHES_BEFORE_STALL)
 
 
-def _of_pod(seen: Observation, pod: Pod, component: Component) -> Iterator[Blocker]:
+def _of_pod(seen: Observation, pod: Pod, tier: str) -> Iterator[Blocker]:
     if report := pod.report:
         is_healed = report.reason in ("DiskLost", "EmptyDisk", "NotAVoter") or (
             report.reason == "DiskFull" and seen.metadata
@@ -51,14 +51,14 @@ def _of_pod(seen: Observation, pod: Pod, component: Component) -> Iterator[Block
     elif pod.name in seen.stranded:
         message = (
             f"The Node with the disks of {pod.name} was deleted. Bring it back, "
-            f"or add the member's id from status.{component.field}.members to spec.{component.field}.replace"
+            f"or add the member's id from status.{tier}.members to spec.{tier}.replace"
         )
         yield Blocker("NodeLost", message, True)
     elif pod.unschedulable:
         message = f"Pod {pod.name} cannot be scheduled: {pod.condition('PodScheduled').get('message')}"
         yield Blocker("Unschedulable", message, pod.seconds_unready(seen.now) > SCHEDULING_PATIENCE_SECONDS)
     elif pod.failing_containers:
-        yield _of_container(pod, pod.failing_containers[0], component)
+        yield _of_container(pod, pod.failing_containers[0], tier)
     elif (warning := seen.warnings.get(pod.uid)) and "running" not in pod.main_container.get("state", {}):
         yield Blocker("PodNotStarted", f"Pod {pod.name}: {warning['message']}", False)
 
@@ -96,12 +96,13 @@ def _of_controllers(seen: Observation) -> Iterator[Blocker]:
 def blockers(seen: Observation) -> list[Blocker]:
     """Causes before effects, and one for each reason."""
     found = [*_of_claims(seen), *_of_controllers(seen)]
-    for component in Component:
+    tiers = {each.value: each.field for each in Component} | {COPIER: Component.AUTO_RECOVERY.field}
+    # Only a restore waits for this pod. A backup that fails leaves the cluster Degraded.
+    tiers |= {} if seen.metadata and seen.metadata.instance_id else {BACKUP: BACKUP}
+    for component, tier in tiers.items():
         for pod in sorted(seen.pods(component), key=lambda pod: pod.name):
             if not pod.ready and not pod.terminating:
-                found += _of_pod(seen, pod, component)
-    for pod in seen.pods(COPIER):
-        found += [] if pod.ready or pod.terminating else _of_pod(seen, pod, Component.AUTO_RECOVERY)
+                found += _of_pod(seen, pod, tier)
     first: dict[str, Blocker] = {}
     for blocker in sorted(found, key=lambda blocker: not blocker.needs_person):
         first.setdefault(blocker.reason, blocker)

@@ -6,13 +6,14 @@ from typing import Any
 
 from pulsar_operator.api.actions import Action, Apply, Delete
 from pulsar_operator.api.fields import Object, amount
-from pulsar_operator.api.names import COPIER, RENDERED_ANNOTATION
-from pulsar_operator.api.observation import Observation
+from pulsar_operator.api.names import BACKUP, COPIER, RENDERED_ANNOTATION, Component
+from pulsar_operator.api.observation import CHILD_KINDS, Observation
 from pulsar_operator.render.blueprint import digest
 from pulsar_operator.render.overlay import MERGE_KEYS
 
 # Applying replaces these maps whole, and an added key changes their meaning.
 _EXACT = ("selector", "podSelector", "namespaceSelector")
+_OPTIONAL = (COPIER, BACKUP, Component.PROXY)
 _KEYS = MERGE_KEYS | {"ownerReferences": "uid"}
 
 
@@ -103,9 +104,11 @@ def prune_copier(seen: Observation) -> Iterator[Action]:
 def prune(seen: Observation, wanted: list[Object]) -> Iterator[Action]:
     keep = {(manifest["kind"], manifest["metadata"]["name"]) for manifest in wanted}
     keep |= {("ConfigMap", name) for name in _mounted_config_maps(seen)}
-    if ("Deployment", seen.names.of(COPIER)) not in keep:
-        yield from prune_copier(seen)
-    for live in (live for kind in ("ConfigMap", "NetworkPolicy", "PodMonitor") for live in seen.objects[kind].values()):
+    optional = (
+        live for kind in CHILD_KINDS if kind != "ConfigMap" for each in _OPTIONAL for live in seen.of(kind, each)
+    )
+    varying = (live for kind in ("ConfigMap", "NetworkPolicy", "PodMonitor") for live in seen.objects[kind].values())
+    for live in (*optional, *varying):
         owners = {owner["uid"] for owner in live["metadata"].get("ownerReferences", [])}
         if seen.resource["metadata"]["uid"] in owners and (live["kind"], live["metadata"]["name"]) not in keep:
-            yield Delete(live)
+            yield from [] if "deletionTimestamp" in live["metadata"] else [Delete(live)]

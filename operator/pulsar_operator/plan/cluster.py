@@ -25,6 +25,7 @@ from pulsar_operator.plan import (
     metadata,
     peers,
     releases,
+    restore,
     superusers,
     volumes,
 )
@@ -39,6 +40,7 @@ from pulsar_operator.plan.members import Change
 from pulsar_operator.plan.membership import change_members
 from pulsar_operator.plan.rolls import Rolls, plan_rolls
 from pulsar_operator.plan.startups import restart_hung
+from pulsar_operator.render.backup import backup_workload
 from pulsar_operator.render.blueprint import Blueprint
 from pulsar_operator.render.dynamic_settings import dynamic_settings
 from pulsar_operator.render.identity import record_config_map
@@ -63,6 +65,8 @@ class Plan:
     decision: Decision | None = None
     needs_survey: bool = False
     peers: tuple[PeerLink, ...] = ()
+    is_restoring: bool = False
+    """A restore has been asked for, and has its own words for the lack of metadata."""
 
 
 def _spec(seen: Observation) -> ClusterSpec:
@@ -87,9 +91,12 @@ def _members(seen: Observation, spec: ClusterSpec) -> tuple[Change, int]:
     record = identity.with_instance_id(identity.current_record(seen, spec, claims_of(seen)), seen.metadata)
     record = releases.with_releases(seen, identity.with_message_size(seen, record))
     releases.check_hop(record, spec.version)
-    if not seen.paused and (trusted := identity.trusted_metadata(seen, record)):
-        return change_members(seen, spec, record, trusted)
-    return Change(record), bookie_count.wanted_bookies(spec, record)
+    restoring = restore.restore(seen, spec, record)
+    if seen.paused or not (trusted := identity.trusted_metadata(seen, record)):
+        return restoring, bookie_count.wanted_bookies(spec, record)
+    change, least = change_members(seen, spec, restore.with_hold_ended(spec, restoring.record, trusted), trusted)
+    change.refusals += restoring.refusals
+    return change, least
 
 
 def sizes_for(seen: Observation, spec: ClusterSpec, record: Record) -> ClusterSizes:
@@ -125,6 +132,7 @@ def _steer_pulsar(
     yield from write_delay(seen, cluster, trusted, rolls.storage.rolls_bookies)
     yield from reaching_every_broker(seen, trusted, holds.write_overrides(record, trusted, settings))
     yield from holds.write_cordon(seen, record, trusted, rolls.brokers.cordoned)
+    yield from restore.end_hold(cluster.spec, trusted)
     yield from restart_hung(seen, trusted)
 
 
@@ -135,18 +143,21 @@ def _converge(seen: Observation, spec: ClusterSpec) -> Plan:
     ways, misnamed = peers.ways_to_peers(seen, record)
     cluster, credentials = _blueprint(seen, spec, peers.with_peers(record, ways), least_bookies)
     credentials.broker.update(peers.peer_files(seen, ways))
-    workloads = {component: workload(cluster, component) for component in Component}
+    workloads = {component: workload(cluster, component) for component in cluster.components}
     controllers = {component: tier.controller for component, tier in workloads.items()}
     rolls = plan_rolls(seen, cluster, controllers, members.is_busy, decision.capacity if decision else Capacity())
 
     settings = holds.wanted_settings(cluster, rolls.brokers.moves_bundles)
     if trusted := identity.trusted_metadata(seen, record):
         record = cluster.record.but(declared=dynamic_settings(spec.brokers.config) or None)
-        settings |= holds.guard_settings(seen, record, trusted)
+        settings |= holds.guard_settings(seen, record, trusted) | restore.broker_settings(trusted)
         cluster = replace(cluster, record=holds.with_overrides(record, trusted, settings))
     plan = Plan(cluster.record, cluster, decision=decision, needs_survey=members.needs_survey)
     plan.refusals += [*members.refusals, *volumes.refusals(seen, spec), *credentials.refusals, *misnamed]
-    plan.peers = peers.peer_links(trusted, ways)
+    plan.peers, plan.is_restoring = (
+        peers.peer_links(trusted, ways),
+        not trusted and bool(members.progress or members.refusals),
+    )
     plan.actions += [*store_keys(seen, credentials, cluster.record), *_store(seen, cluster.record)]
 
     supporting = [
@@ -155,6 +166,7 @@ def _converge(seen: Observation, spec: ClusterSpec) -> Plan:
         *secrets(seen, cluster, credentials, bool(old_deployments(seen, controllers[Component.BROKER]))),
         *(tier.files for tier in workloads.values()),
         *(astuple(copier(cluster, members.emptying)) if members.emptying else ()),
+        *(astuple(backup_workload(cluster, spec.backup)) if spec.backup else ()),
     ]
     budgets = evictions.budgets(seen, cluster, members.stopping or rolls.storage.stopping)
     plan.actions += ensure(seen, *supporting, controllers[Component.ZOOKEEPER], controllers[Component.BOOKIE], *budgets)
@@ -172,7 +184,11 @@ def _converge(seen: Observation, spec: ClusterSpec) -> Plan:
     plan.progress = plan.progress or volumes.growth(seen, spec) or credentials.progress
     # A quota can refuse growth, which would hold up whatever came after it.
     monitors = pod_monitors(cluster)
-    plan.actions += [*prune(seen, supporting + monitors), *volumes.grow(seen, spec), *ensure(seen, *monitors)]
+    plan.actions += [
+        *prune(seen, [*supporting, *monitors, *budgets, *controllers.values()]),
+        *volumes.grow(seen, spec),
+        *ensure(seen, *monitors),
+    ]
     return plan
 
 
@@ -207,8 +223,8 @@ def plan_cluster(seen: Observation) -> Plan:
         plan.actions += evictions.keep_gates(seen, record) if record else ()
     # This holds even while the spec is refused.
     if plan.record and (lost := identity.lost_metadata(seen, plan.record)):
-        plan.refusals.insert(0, lost)
-        plan.actions[:0] = bookies.stop_running(seen)
+        plan.refusals[:0] = [] if plan.is_restoring else [lost]
+        plan.actions[:0] = (each for each in bookies.stop_running(seen) if each not in plan.actions)
     if seen.paused:
         plan.actions = list(_release(seen, record))
         if plan.cluster and (trusted := identity.trusted_metadata(seen, record)):

@@ -16,8 +16,9 @@ from pulsar_operator.api.record import Record
 from pulsar_operator.pki import certificates, keys, tokens
 from pulsar_operator.pki.certificates import Pair
 from pulsar_operator.plan import superusers
+from pulsar_operator.plan.proxy import certificate_for
 from pulsar_operator.plan.rotation import CLIENT_DELAY, PROGRESS_KEYS, Mounted, Rotation
-from pulsar_operator.plan.trust import Trust, running_trust
+from pulsar_operator.plan.trust import Trust, has_outdated_trust, running_trust
 from pulsar_operator.render.blueprint import Blueprint, digest, unowned
 from pulsar_operator.render.broker_conf import METRICS_ROLE, superuser
 
@@ -31,6 +32,7 @@ class Credentials:
     broker: Data
     admin: Data
     metrics: Data
+    proxy: Data
     trust: Trust
     generation: superusers.Generation
     """The wanted one. That of `trust` is in use."""
@@ -64,17 +66,12 @@ def needed_hosts(names: Names) -> list[str]:
     return [names.host(Component.BROKER), *(f"*.{domain}" for domain in names.broker_domains)]
 
 
-def _own_certificate(seen: Observation, stored: Data) -> tuple[Pair, bytes]:
+def _own_certificate(seen: Observation, spec: ClusterSpec, stored: Data) -> tuple[Pair, bytes]:
     names, mounted = seen.names, seen.secret(seen.names.broker_secret)
-    service = names.of(Component.BROKER)
-    hosts = [
-        *needed_hosts(names),
-        service,
-        f"{service}.{names.namespace}",
-        f"{service}.{names.namespace}.svc",
-        "localhost",
-    ]
-    current, authority = Pair(mounted.get("tls.crt", b""), mounted.get("tls.key", b"")), stored["ca.crt"]
+    hosts = [*needed_hosts(names), *names.service_hosts(Component.BROKER)[1:], "localhost"]
+    if spec.proxy and not spec.proxy.tls_secret_name:
+        hosts += [*names.service_hosts(Component.PROXY), *spec.proxy.hostnames]
+    current, authority = Pair.read(mounted), stored["ca.crt"]
     still_good_at = seen.now + certificates.CERTIFICATE_LIFE / 3
     if not certificates.is_accepted(current, authority, hosts, still_good_at):
         current = certificates.issue(Pair(authority, stored["ca.key"]), hosts, seen.now)
@@ -83,10 +80,9 @@ def _own_certificate(seen: Observation, stored: Data) -> tuple[Pair, bytes]:
 
 def _users_certificate(seen: Observation, secret_name: str) -> tuple[Pair, bytes]:
     field = f"spec.security.tls.secretName: Secret {secret_name}"
-    if not seen.user_tls_secret:
+    if (data := seen.users_secrets.get(secret_name)) is None:
         raise Refusal(f"{field} does not exist in this namespace; create it", "CertificateUnusable")
-    data = secret_data(seen.user_tls_secret)
-    pair, authority = Pair(data.get("tls.crt", b""), data.get("tls.key", b"")), data.get("ca.crt", b"")
+    pair, authority = Pair.read(data), data.get("ca.crt", b"")
     try:
         return certificates.checked(pair, authority, needed_hosts(seen.names), seen.now), authority
     except ValueError as error:
@@ -111,7 +107,7 @@ def _tls(seen: Observation, spec: ClusterSpec, stored: Data, token_key: bytes) -
     mounted, published = Mounted.read(seen.secret(names.broker_secret)), seen.secret(names.admin_secret)
     rotation = Rotation(mounted, published.get("ca.crt", b""), needed_hosts(names), seen.now, _reload_interval(spec))
     try:
-        pair, authorities = _users_certificate(seen, theirs) if theirs else _own_certificate(seen, stored)
+        pair, authorities = _users_certificate(seen, theirs) if theirs else _own_certificate(seen, spec, stored)
     except Refusal as refusal:
         if not rotation.is_usable():
             raise
@@ -133,25 +129,29 @@ def _credentials(seen: Observation, spec: ClusterSpec, record: Record, stored: D
     broker: Data = {}
     admin: Data = {}
     metrics: Data = {}
+    proxy: Data = {}
     if security.authentication.enabled:
         key = keys.load(stored["token.key"])
         in_use = superusers.generation_in_use(seen, record, generation, key)
-        broker["token.pub"] = keys.public_der(key.public_key())
-        for holder, data in (("broker", broker), ("admin", admin)):
+        broker["token.pub"] = proxy["token.pub"] = keys.public_der(key.public_key())
+        for holder, data in (("broker", broker), ("admin", admin), *([("proxy", proxy)] if spec.proxy else [])):
             current = seen.secret(names.of(holder)).get("token", b"")
             data["token"] = tokens.keep_or_issue(current, superuser(in_use, holder), key)
         metrics["token"] = tokens.keep_or_issue(seen.secret(names.metrics_secret).get("token", b""), METRICS_ROLE, key)
     token_key, tls = broker.get("token.pub", b""), _Tls(Mounted.read({}))
+    refusals: list[Refusal | None] = []
     if security.tls.enabled:
         if not security.tls.secret_name:
             stored["ca.crt"] = certificates.renewed_authority(Pair(stored["ca.crt"], stored["ca.key"]), seen.now)
         tls = _tls(seen, spec, stored, token_key)
         broker |= tls.mounted.data
-        admin["ca.crt"] = metrics["ca.crt"] = tls.mounted.bundle
+        admin["ca.crt"] = metrics["ca.crt"] = proxy["ca.crt"] = tls.mounted.bundle
+        if spec.proxy:
+            pair, refusal = certificate_for(seen, spec.proxy, tls.mounted.pair, not security.tls.secret_name)
+            proxy, refusals = proxy | pair.data, [refusal]
     trust = Trust(_read_at_start(spec, tls.mounted.authorities, tls.mounted.pair.certificate, token_key), in_use)
-    return Credentials(
-        stored, broker, admin, metrics, trust, generation, [tls.refusal] if tls.refusal else [], tls.progress
-    )
+    problems = [*filter(None, (tls.refusal, *refusals))]
+    return Credentials(stored, broker, admin, metrics, proxy, trust, generation, problems, tls.progress)
 
 
 def credentials_for(seen: Observation, spec: ClusterSpec, record: Record) -> Credentials:
@@ -192,8 +192,14 @@ def secrets(seen: Observation, cluster: Blueprint, credentials: Credentials, has
     # Brokers of an earlier revision go on reading their files after a feature is switched off.
     earlier = seen.secret(names.broker_secret) if has_old_brokers else {}
     mounted = {name: value for name, value in earlier.items() if name not in PROGRESS_KEYS} | credentials.broker
+    proxy = (seen.secret(names.proxy_secret) if has_outdated_trust(seen, cluster) else {}) | credentials.proxy
     return [
         cluster.child("Secret", names.broker_secret, Component.BROKER, data=encoded(mounted)),
         cluster.child("Secret", names.admin_secret, Component.BROKER, data=encoded(urls | credentials.admin)),
         cluster.child("Secret", names.metrics_secret, Component.BROKER, data=encoded(credentials.metrics)),
+        *(
+            [cluster.child("Secret", names.proxy_secret, Component.PROXY, data=encoded(proxy))]
+            if cluster.spec.proxy
+            else []
+        ),
     ]

@@ -30,7 +30,8 @@ def budgets(seen: Observation, cluster: Blueprint, stopping: Component | None) -
     reasons = _reasons(seen, cluster.record, cluster.quorum.ensemble, cluster.replicas(Component.BOOKIE))
     if stopping:
         reasons[stopping] = reasons[stopping] or "the operator is stopping one of these pods"
-    return [disruption_budget(cluster, component, reasons.get(component)) for component in (*reasons, Component.BROKER)]
+    guarded = (component for component in cluster.components if component is not Component.AUTO_RECOVERY)
+    return [disruption_budget(cluster, component, reasons.get(component)) for component in guarded]
 
 
 def keep_gates(seen: Observation, record: Record) -> Iterator[Action]:

@@ -4,6 +4,7 @@ from pulsar_operator.api.cluster import ClusterSpec, Quorum
 from pulsar_operator.api.errors import Refusal
 from pulsar_operator.api.names import MESSAGE_SIZE_ANNOTATION, Component
 from pulsar_operator.api.observation import Metadata, Observation
+from pulsar_operator.api.pods import Pod
 from pulsar_operator.api.record import Layout, Record
 from pulsar_operator.plan.claims import Claim
 
@@ -114,22 +115,28 @@ def trusted_metadata(seen: Observation, record: Record | None) -> Metadata | Non
     return None
 
 
+def empty_zookeepers(seen: Observation) -> list[Pod]:
+    return [pod for pod in seen.pods(Component.ZOOKEEPER) if pod.report and pod.report.reason == "EmptyDisk"]
+
+
 def lost_metadata(seen: Observation, record: Record) -> Refusal | None:
     """Bookies erase every ledger that the metadata does not list, so they must not run beside other metadata."""
     if record.bootstrap or trusted_metadata(seen, record):
         return None
     if not record.instance_id and seen.metadata and seen.metadata.instance_id:
         return None
-    empty = [pod for pod in seen.pods(Component.ZOOKEEPER) if pod.report and pod.report.reason == "EmptyDisk"]
+    empty = empty_zookeepers(seen)
     if seen.metadata:
         found = f"ZooKeeper holds {'another' if seen.metadata.instance_id else 'no'} BookKeeper instance id"
     elif not seen.zookeeper and 2 * len(empty) > record.zookeeper_members:
         found = f"The volumes of {len(empty)} of {record.zookeeper_members} ZooKeeper servers are empty"
     else:
         return None
+    snapshot = seen.status.backup and seen.status.backup.snapshot
+    restore = f"; or set spec.backup.restore.snapshot to {snapshot}" if snapshot else ""
     return Refusal(
         f"{found}, so the bookies' data has lost its metadata. Their disks are left untouched. Bring back "
-        "ZooKeeper's volumes (with an older copy, bookies erase all newer ledgers); or, to give up all messages, "
-        "delete this resource and its claims, and apply it again",
+        f"ZooKeeper's volumes (with an older copy, bookies erase all newer ledgers){restore}; "
+        "or, to give up all messages, delete this resource and its claims, and apply it again",
         "MetadataLost",
     )

@@ -58,7 +58,7 @@ def _way(seen: Observation, name: str, urls: tuple[str, str], secret: dict[str, 
 
 def _by_url(seen: Observation, peer: Peer) -> Way:
     assert peer.name and peer.service_url and peer.web_service_url
-    secret = seen.peer_secrets.get(peer.secret_name or "", {})
+    secret = seen.users_secrets.get(peer.secret_name or "", {})
     if peer.secret_name and not (secret.get("token") or secret.get("ca.crt")):
         return Way(peer.name, f"create Secret {peer.secret_name} in this namespace, with a token or a ca.crt")
     return _way(seen, peer.name, (peer.service_url, peer.web_service_url), secret)

@@ -1,4 +1,4 @@
-"""The rolls of all tiers, in Pulsar's order: ZooKeeper, bookies, auto-recovery, brokers."""
+"""The rolls of all tiers, in Pulsar's order: ZooKeeper, bookies, auto-recovery, brokers, proxies."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -10,6 +10,7 @@ from pulsar_operator.plan.auto_recovery import roll_auto_recovery
 from pulsar_operator.plan.broker_pods import live_brokers
 from pulsar_operator.plan.brokers import BrokerRoll, old_deployments, roll_brokers
 from pulsar_operator.plan.children import live_twin
+from pulsar_operator.plan.proxy import roll_proxies
 from pulsar_operator.plan.roll import Roll, deferral
 from pulsar_operator.plan.storage_roll import roll_storage
 from pulsar_operator.plan.trust import has_outdated_trust
@@ -21,6 +22,7 @@ class Rolls(NamedTuple):
     storage: Roll
     auto_recovery: Roll
     brokers: BrokerRoll
+    proxies: Roll
 
 
 def _brokers_deferral(seen: Observation, cluster: Blueprint, deployment: Object) -> str | None:
@@ -40,5 +42,8 @@ def plan_rolls(
     recovery = roll_auto_recovery(seen, cluster.spec, controllers[Component.AUTO_RECOVERY], storage)
     if deferred := _brokers_deferral(seen, cluster, deployment):
         held = roll_brokers(seen, deployment, Roll(holds_others=True), capacity)
-        return Rolls(storage, recovery, replace(held, progress=None, deferred=deferred))
-    return Rolls(storage, recovery, roll_brokers(seen, deployment, storage, capacity))
+        brokers = replace(held, progress=None, deferred=deferred)
+    else:
+        brokers = roll_brokers(seen, deployment, storage, capacity)
+    others_roll = storage.holds_others or (bool(old_deployments(seen, deployment)) and not deferred)
+    return Rolls(storage, recovery, brokers, roll_proxies(seen, cluster, controllers.get(Component.PROXY), others_roll))

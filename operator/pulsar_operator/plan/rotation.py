@@ -27,7 +27,7 @@ class Mounted:
 
     @classmethod
     def read(cls, data: dict[str, bytes]) -> "Mounted":
-        pair, bundle = Pair(data.get("tls.crt", b""), data.get("tls.key", b"")), data.get("ca.crt", b"")
+        pair, bundle = Pair.read(data), data.get("ca.crt", b"")
         try:
             return cls(pair, data[_WANTED], bundle, datetime.fromisoformat(data[_SINCE].decode()).astimezone())
         except (KeyError, ValueError):
@@ -36,7 +36,7 @@ class Mounted:
     @property
     def data(self) -> dict[str, bytes]:
         progress = {_WANTED: self.authorities, _SINCE: self.since.isoformat().encode()} if self.since else {}
-        return {"tls.crt": self.pair.certificate, "tls.key": self.pair.key, "ca.crt": self.bundle} | progress
+        return self.pair.data | {"ca.crt": self.bundle} | progress
 
 
 @dataclass(frozen=True)

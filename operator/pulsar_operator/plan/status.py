@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 
 from pulsar_operator.api.actions import Announce
+from pulsar_operator.api.backup import BackupStatus
 from pulsar_operator.api.guard import GuardStatus
 from pulsar_operator.api.names import LEAVING_ANNOTATION, PAUSED_ANNOTATION, Component
 from pulsar_operator.api.observation import Observation
 from pulsar_operator.api.peers import PeerStatus
 from pulsar_operator.api.status import ClusterStatus, Condition, TierStatus
-from pulsar_operator.plan import autoscale
+from pulsar_operator.plan import autoscale, backups
 from pulsar_operator.plan.blockers import Blocker, blockers
 from pulsar_operator.plan.cluster import Plan
 from pulsar_operator.plan.conditions import Finding, condition
@@ -64,7 +65,7 @@ def _reconciling(seen: Observation, plan: Plan, ready: Finding, stalled: Finding
     if stalled.holds:
         # Flux and Helm go by whichever of the two conditions they meet first.
         return Finding(False, "Stalled", stalled.message)
-    counts = ((component, len(ready_pods(seen, component)), _wanted(seen, plan, component)) for component in Component)
+    counts = ((each, len(ready_pods(seen, each)), _wanted(seen, plan, each)) for each in Component)
     unready = [f"{have} of {want} {component} pods are Ready" for component, have, want in counts if have != want]
     causes = [blocker.message for blocker in found] + ([plan.progress] if plan.progress else []) + unready
     if not causes and not ready.holds and _wanted(seen, plan, Component.BROKER):
@@ -78,7 +79,9 @@ def _reconciling(seen: Observation, plan: Plan, ready: Finding, stalled: Finding
     return Finding(True, reason, "; ".join(causes) or "Applying the spec")
 
 
-def _degraded(seen: Observation, plan: Plan, ready: Finding, reconciling: Finding) -> Finding:
+def _degraded(
+    seen: Observation, plan: Plan, ready: Finding, reconciling: Finding, backup: BackupStatus | None
+) -> Finding:
     if not ready.holds or not plan.record or not seen.metadata:
         return Finding(False, "NotServing")
     if reconciling.reason == "Starting":
@@ -95,8 +98,12 @@ def _degraded(seen: Observation, plan: Plan, ready: Finding, reconciling: Findin
     least = brokers.autoscale.min if brokers and brokers.autoscale and brokers.is_automatic else want
     if (have := len(ready_pods(seen, Component.BROKER))) < least:
         causes.append(f"{have} of {want} brokers are Ready")
+    if (have := len(ready_pods(seen, Component.PROXY))) < (want := _wanted(seen, plan, Component.PROXY)):
+        causes.append(f"{have} of {want} proxies are Ready")
     if (guard := seen.guard.status) and guard.is_engaged:
         return Finding(True, "Overload" if guard.topics else guard.state, "; ".join([*causes, guard.message or ""]))
+    if trouble := backups.trouble(seen, backup):
+        return Finding(True, trouble.reason, "; ".join([*causes, trouble.message]))
     return Finding(True, "LessRedundancy", "; ".join(causes)) if causes else Finding(False, "FullRedundancy")
 
 
@@ -119,7 +126,7 @@ def _isolated(seen: Observation, plan: Plan) -> Finding:
     )
 
 
-def _conditions(seen: Observation, plan: Plan) -> list[Condition]:
+def _conditions(seen: Observation, plan: Plan, backup: BackupStatus | None) -> list[Condition]:
     found, ready = blockers(seen), _ready(seen, plan)
     stalled = _stalled(plan, found)
     reconciling = _reconciling(seen, plan, ready, stalled, found)
@@ -128,14 +135,16 @@ def _conditions(seen: Observation, plan: Plan) -> list[Condition]:
         "Ready": Finding(False, ready.reason, f"{ready.message}. {cause}") if cause and not ready.holds else ready,
         "Reconciling": reconciling,
         "Stalled": stalled,
-        "Degraded": _degraded(seen, plan, ready, reconciling),
+        "Degraded": _degraded(seen, plan, ready, reconciling, backup),
         "StorageIsolated": _isolated(seen, plan),
     }
     before, generation = seen.status, seen.resource["metadata"]["generation"]
     return [condition(name, each, before.condition(name), generation, seen.now) for name, each in findings.items()]
 
 
-def _tier(seen: Observation, plan: Plan, component: Component) -> TierStatus:
+def _tier(seen: Observation, plan: Plan, component: Component) -> TierStatus | None:
+    if component is Component.PROXY and "proxy" not in seen.resource["spec"]:
+        return None
     ready, earlier = len(ready_pods(seen, component)), seen.status.dump().get(component.field, {})
     return TierStatus(
         replicas=len(seen.pods(component)),
@@ -156,8 +165,12 @@ def status_after(seen: Observation, plan: Plan) -> ClusterStatus:
         status["autoscale"] = plan.decision and autoscale.status_of(seen, plan.decision)
         peers = [PeerStatus(name=each.name, ready=not each.problem, message=each.problem) for each in plan.peers]
         status["peers"] = peers or None
-    status["guard"] = seen.guard.status
-    status |= {"observedGeneration": seen.resource["metadata"]["generation"], "conditions": _conditions(seen, plan)}
+    backup = backups.status_of(seen, trusted_metadata(seen, plan.record))
+    status |= {"guard": seen.guard.status, "backup": backup}
+    status |= {
+        "observedGeneration": seen.resource["metadata"]["generation"],
+        "conditions": _conditions(seen, plan, backup),
+    }
     return ClusterStatus.model_validate(status)
 
 

@@ -1,7 +1,7 @@
 """Revokes the superusers' tokens, by moving their roles to a new generation.
 
 Running brokers first learn the new roles from a dynamic setting. Then the Secrets get new tokens, and the old admin
-role goes. The old broker role stays until the last broker that may have connected with it is replaced.
+role goes. The old roles of brokers and proxies stay until the last pod that may have connected with them is replaced.
 """
 
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from pulsar_operator.plan.identity import trusted_metadata
 from pulsar_operator.plan.metadata import stored_document
 from pulsar_operator.plan.trust import running_trust
 from pulsar_operator.render.blueprint import Blueprint
-from pulsar_operator.render.broker_conf import ROLES_KEY, superuser
+from pulsar_operator.render.broker_conf import HOLDERS, ROLES_KEY, superuser
 
 # The longest that a revoked token works for the sake of the operator's own calls.
 GRACE = timedelta(seconds=10)
@@ -57,7 +57,7 @@ def _set_roles(metadata: Metadata) -> set[str]:
 
 
 def _roles(generation: int) -> set[str]:
-    return {superuser(generation, holder) for holder in ("admin", "broker")}
+    return {superuser(generation, holder) for holder in HOLDERS}
 
 
 def generation_in_use(seen: Observation, record: Record, wanted: Generation, key: keys.Key) -> int:
@@ -79,7 +79,7 @@ def role_settings(seen: Observation, cluster: Blueprint, wanted: Generation, met
     earlier = {trust.generation for trust in running_trust(seen) if trust.generation < wanted.number}
     if not earlier:
         return {ROLES_KEY: ""} if wanted.number > 1 or not roles <= present else {}
-    roles |= {superuser(number, "broker") for number in earlier}
+    roles |= {superuser(number, holder) for number in earlier for holder in ("broker", "proxy")}
     roles |= {role.strip() for role in cluster.spec.brokers.config.get(ROLES_KEY, "").split(",")} - {""}
     outgoing = superuser(wanted.number - 1, "admin")
     # The operator's calls change tokens in the pass after the Secret did, and moves under way keep the old one.

@@ -1,14 +1,12 @@
-"""What a broker trusts from its start to its end, as noted on its pod."""
+"""What a broker or proxy trusts from its start to its end, as noted on its pod."""
 
 from dataclasses import dataclass
 from typing import Self
 
-from pulsar_operator.api.names import GROUP, Component
+from pulsar_operator.api.names import TRUST_ANNOTATION, Component
 from pulsar_operator.api.observation import Observation
 from pulsar_operator.plan.broker_pods import broker_deployments
 from pulsar_operator.render.blueprint import Blueprint
-
-_ANNOTATION = f"{GROUP}/trust"
 
 
 @dataclass(frozen=True)
@@ -28,10 +26,14 @@ class Trust:
 
 
 def running_trust(seen: Observation) -> set[Trust]:
-    """Of the brokers that run, and of those that a Deployment may start at any moment."""
-    pods = [pod.raw for pod in seen.pods(Component.BROKER) if not pod.terminating or pod.is_stopping(seen.now)]
-    templates = [live["spec"]["template"] for live in broker_deployments(seen) if live["spec"]["replicas"]]
-    return {Trust.parse(obj["metadata"].get("annotations", {}).get(_ANNOTATION, "")) for obj in (*pods, *templates)}
+    """Of the brokers and proxies that run, and of those that a Deployment may start at any moment."""
+    every = (*seen.pods(Component.BROKER), *seen.pods(Component.PROXY))
+    pods = [pod.raw for pod in every if not pod.terminating or pod.is_stopping(seen.now)]
+    deployments = (*broker_deployments(seen), *seen.of("Deployment", Component.PROXY))
+    templates = [live["spec"]["template"] for live in deployments if live["spec"]["replicas"]]
+    return {
+        Trust.parse(obj["metadata"].get("annotations", {}).get(TRUST_ANNOTATION, "")) for obj in (*pods, *templates)
+    }
 
 
 def has_outdated_trust(seen: Observation, cluster: Blueprint) -> bool:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from .common import POLL_SECONDS, SCRATCH, VOLUMES, await_metadata, begin, give_up, launch, say, write_conf
+from .newer_ledgers import hold_after_restore
 
 OFFER = Path("/opt/pulsar-operator/offer/identity")
 COOKIE = "current/VERSION"
@@ -141,6 +142,7 @@ def main() -> None:
             "ledgerDirectories": directories("ledgers"),
             **file_sizes(disks),
         },
+        forced=hold_after_restore([disk / bookie_id for disk in disks], bookie_id, disks[0] / bookie_id / COOKIE),
     )
     await_metadata(lambda client, _: drop_registration(client, bookie_id))
     sweep_in_background(disks, bookie_id, instance_id)

@@ -6,7 +6,7 @@ import socket
 import time
 from contextlib import suppress
 
-from .common import POLL_SECONDS, await_metadata, begin, give_up, launch, uses_ipv6, write_conf
+from .common import POLL_SECONDS, any_address, await_metadata, begin, give_up, launch, write_conf
 
 PATIENCE_SECONDS = 90
 
@@ -35,7 +35,7 @@ def main() -> None:
             "advertisedAddress": host,
             # The second one serves `kubectl port-forward`.
             "advertisedListeners": f"internal:{listener.format(host)},localhost:{listener.format('localhost')}",
-            "bindAddress": "[::]" if uses_ipv6() else "0.0.0.0",
+            "bindAddress": any_address(),
         },
     )
     # A broker that finds its cluster missing from a namespace's list deletes the topics there.

@@ -1,5 +1,6 @@
 """What the start of every Pulsar process shares: its conf file, the wait for metadata, and the launch."""
 
+import json
 import logging
 import os
 import re
@@ -19,6 +20,8 @@ SCRATCH = Path("/tmp/pulsar")
 VOLUMES = Path("/volumes")
 TERMINATION_LOG = Path("/dev/termination-log")
 POLL_SECONDS = 0.2
+OWN_ZNODES = "/pulsar-operator"
+BACKUP, RESTORED = f"{OWN_ZNODES}/backup", f"{OWN_ZNODES}/restored"
 # The launcher prefers these to the PULSAR_ variables that hold the derived sizes.
 BOOKIE_OVERRIDES = ("BOOKIE_MEM", "BOOKIE_GC", "BOOKIE_EXTRA_OPTS")
 
@@ -53,9 +56,10 @@ def merged(stock: str, ours: str) -> str:
     return "\n".join([*filter(str.strip, kept), *ours.splitlines(), ""])
 
 
-def write_conf(name: str, own_keys: dict[str, str], directory: Path = SCRATCH) -> None:
-    """The image's file comes first: it names classes that change between releases. `config` beats `own_keys`."""
+def write_conf(name: str, own_keys: dict[str, str], directory: Path = SCRATCH, forced: str = "") -> None:
+    """The image's file comes first: it names classes that change between releases. Then `own_keys`, then `config`."""
     ours = merged("".join(f"{key}={value}\n" for key, value in own_keys.items()), (HERE / name).read_text())
+    ours = merged(ours, forced)
     write_durably(directory / name, merged(Path("/pulsar/conf", name).read_text("latin-1"), ours))
 
 
@@ -69,6 +73,10 @@ def write_durably(path: Path, text: str) -> None:
 
 def uses_ipv6() -> bool:
     return ":" in os.environ["POD_IP"]
+
+
+def any_address() -> str:
+    return "[::]" if uses_ipv6() else "0.0.0.0"
 
 
 def serving_zookeeper() -> str | None:
@@ -101,6 +109,10 @@ def ask_zookeeper(read: Callable[[Any], T]) -> T | None:
     finally:
         client.stop()
         client.close()
+
+
+def read_document(client: Any, path: str) -> dict[str, Any]:
+    return dict(json.loads((client.exists(path) and client.get(path)[0]) or "{}"))
 
 
 def await_metadata(read: Callable[[Any, str], T]) -> T:

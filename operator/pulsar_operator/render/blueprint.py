@@ -4,22 +4,23 @@ import hashlib
 import json
 from dataclasses import dataclass
 
-from pulsar_operator.api.cluster import ClusterSpec, Quorum, Tier, Volume
+from pulsar_operator.api.cluster import ClusterSpec, Quorum, Volume
 from pulsar_operator.api.fields import Object
 from pulsar_operator.api.names import (
     CLUSTER_LABEL,
     COMPONENT_LABEL,
-    GROUP,
     OPERATOR,
-    VERSION,
     ZOOKEEPER_PORT,
     Component,
     Endpoint,
     Environment,
     Names,
     broker_endpoints,
+    owner_reference,
 )
+from pulsar_operator.api.proxy import Proxy
 from pulsar_operator.api.record import Record
+from pulsar_operator.api.tier import Tier
 from pulsar_operator.sizing.cluster import ClusterSizes
 
 FILES = "/opt/pulsar-operator/pod"
@@ -55,14 +56,28 @@ class Blueprint:
     least_bookies: int
     """Those that hold data run too, until they are emptied."""
 
+    @property
+    def components(self) -> list[Component]:
+        return [component for component in Component if component is not Component.PROXY or self.spec.proxy]
+
+    @property
+    def proxy(self) -> Proxy:
+        return self.spec.proxy or Proxy(replicas=0)
+
     def tier(self, component: Component) -> Tier:
-        tiers = (self.spec.zookeeper, self.spec.bookies, self.spec.auto_recovery, self.spec.brokers)
+        tiers = (self.spec.zookeeper, self.spec.bookies, self.spec.auto_recovery, self.spec.brokers, self.proxy)
         return dict(zip(Component, tiers, strict=True))[component]
 
     def replicas(self, component: Component) -> int:
         bookies = self.record.bookie_pods(self.least_bookies)
         brokers = self.record.brokers or self.spec.brokers.replicas
-        counts = (self.record.zookeeper_members, bookies, self.spec.auto_recovery.replicas, brokers)
+        counts = (
+            self.record.zookeeper_members,
+            bookies,
+            self.spec.auto_recovery.replicas,
+            brokers,
+            self.proxy.replicas,
+        )
         return dict(zip(Component, counts, strict=True))[component]
 
     @property
@@ -95,15 +110,8 @@ class Blueprint:
 
     def child(self, kind: str, name: str, component: str, **body: object) -> Object:
         """An object that Kubernetes removes with the PulsarCluster."""
-        owner = {
-            "apiVersion": f"{GROUP}/{VERSION}",
-            "kind": "PulsarCluster",
-            "name": self.names.name,
-            "uid": self.uid,
-            "controller": True,
-        }
         manifest = unowned(self.names, kind, name, component, **body)
-        manifest["metadata"]["ownerReferences"] = [owner]
+        manifest["metadata"]["ownerReferences"] = [owner_reference("PulsarCluster", self.names.name, self.uid)]
         return manifest
 
 

@@ -7,9 +7,27 @@ from pulsar_operator.sizing.broker import ENTRY_CACHE, PUBLISH_BUFFER, READS_IN_
 from pulsar_operator.sizing.cluster import CHANNELS_KEY, REFRESH_KEY
 
 BUNDLES_KEY = "defaultNumberOfNamespaceBundles"
-ROLES_KEY = "superUserRoles"
+ROLES_KEY, PROXY_ROLES_KEY = "superUserRoles", "proxyRoles"
+HOLDERS = ("admin", "broker", "proxy")
+NEARBY_GENERATIONS = 3
 METRICS_ROLE = "pulsar-operator-metrics"
 """It has no rights. Any valid token may read the metrics."""
+
+TLS_FILES: Keys = {
+    "tlsCertificateFilePath": f"{CREDENTIALS}/tls.crt",
+    "tlsKeyFilePath": f"{CREDENTIALS}/tls.key",
+    "tlsTrustCertsFilePath": f"{CREDENTIALS}/ca.crt",
+    "brokerClientTrustCertsFilePath": f"{CREDENTIALS}/ca.crt",
+}
+TOKENS: Keys = {
+    "authenticationEnabled": True,
+    "authenticateMetricsEndpoint": True,
+    "authenticationProviders": "org.apache.pulsar.broker.authentication.AuthenticationProviderToken",
+    "tokenPublicKey": f"file://{CREDENTIALS}/token.pub",
+    "tokenPublicAlg": tokens.ALGORITHM,
+    "brokerClientAuthenticationPlugin": "org.apache.pulsar.client.impl.auth.AuthenticationToken",
+    "brokerClientAuthenticationParameters": f"file://{CREDENTIALS}/token",
+}
 
 
 def superuser(generation: int, holder: str) -> str:
@@ -17,37 +35,30 @@ def superuser(generation: int, holder: str) -> str:
     return f"pulsar-operator-{holder}-{generation}"
 
 
-def _broker_listeners(cluster: Blueprint) -> Keys:
+def _superusers(cluster: Blueprint) -> Keys:
+    """A proxy needs every right that it passes on. Its roles are always there, so that adding one restarts nothing."""
+    generation = cluster.record.superuser_generation
+    # They cannot be changed while a broker runs, and give no right by themselves.
+    nearby = range(max(generation - NEARBY_GENERATIONS, 1), generation + NEARBY_GENERATIONS + 1)
+    return {
+        "authorizationEnabled": True,
+        ROLES_KEY: ",".join(superuser(generation, holder) for holder in HOLDERS),
+        PROXY_ROLES_KEY: ",".join(superuser(number, "proxy") for number in nearby),
+        "authenticateOriginalAuthData": True,
+    }
+
+
+def _listeners(cluster: Blueprint) -> Keys:
     binary, web = cluster.endpoints
     if not cluster.spec.security.tls.enabled:
         return {"brokerServicePort": binary.port, "webServicePort": web.port}
-    return {
+    return TLS_FILES | {
         # Only an empty value closes a port.
         "brokerServicePort": "",
         "webServicePort": "",
         "brokerServicePortTls": binary.port,
         "webServicePortTls": web.port,
-        "tlsCertificateFilePath": f"{CREDENTIALS}/tls.crt",
-        "tlsKeyFilePath": f"{CREDENTIALS}/tls.key",
-        "tlsTrustCertsFilePath": f"{CREDENTIALS}/ca.crt",
         "brokerClientTlsEnabled": True,
-        "brokerClientTrustCertsFilePath": f"{CREDENTIALS}/ca.crt",
-    }
-
-
-def _broker_authentication(cluster: Blueprint) -> Keys:
-    if not cluster.spec.security.authentication.enabled:
-        return {}
-    return {
-        "authenticationEnabled": True,
-        "authorizationEnabled": True,
-        "authenticateMetricsEndpoint": True,
-        "authenticationProviders": "org.apache.pulsar.broker.authentication.AuthenticationProviderToken",
-        ROLES_KEY: ",".join(superuser(cluster.record.superuser_generation, holder) for holder in ("admin", "broker")),
-        "tokenPublicKey": f"file://{CREDENTIALS}/token.pub",
-        "tokenPublicAlg": tokens.ALGORITHM,
-        "brokerClientAuthenticationPlugin": "org.apache.pulsar.client.impl.auth.AuthenticationToken",
-        "brokerClientAuthenticationParameters": f"file://{CREDENTIALS}/token",
     }
 
 
@@ -90,6 +101,6 @@ def broker_keys(cluster: Blueprint) -> Keys:
         # A pod's own NIC reports no speed, or a wrong one.
         "loadBalancerOverrideBrokerNicSpeedGbps": 10,
         **_bookie_lag(cluster),
-        **_broker_listeners(cluster),
-        **_broker_authentication(cluster),
+        **_listeners(cluster),
+        **(TOKENS | _superusers(cluster) if cluster.spec.security.authentication.enabled else {}),
     }

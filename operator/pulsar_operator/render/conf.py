@@ -2,16 +2,15 @@
 
 from collections.abc import Callable
 
-from pulsar_operator.api.names import (
-    Component,
-)
+from pulsar_operator.api.names import Component
 from pulsar_operator.render.blueprint import Blueprint, Keys
-from pulsar_operator.render.broker_conf import ROLES_KEY, broker_keys
+from pulsar_operator.render.broker_conf import PROXY_ROLES_KEY, ROLES_KEY, broker_keys
 from pulsar_operator.render.dynamic_settings import dynamic_settings
+from pulsar_operator.render.proxy_conf import proxy_keys
 from pulsar_operator.render.storage_conf import auto_recovery_keys, bookie_keys, zookeeper_keys
 
 # The user's entries are added to the operator's.
-_LISTS = (ROLES_KEY, "authenticationProviders")
+_LISTS = (ROLES_KEY, PROXY_ROLES_KEY, "authenticationProviders")
 
 
 _DERIVED: dict[Component, Callable[[Blueprint], Keys]] = {
@@ -19,6 +18,7 @@ _DERIVED: dict[Component, Callable[[Blueprint], Keys]] = {
     Component.BOOKIE: bookie_keys,
     Component.AUTO_RECOVERY: auto_recovery_keys,
     Component.BROKER: broker_keys,
+    Component.PROXY: proxy_keys,
 }
 
 

@@ -7,7 +7,7 @@ import javaproperties
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from pulsar_operator.api.fields import MIB, Object
-from pulsar_operator.api.names import COPIER, Component
+from pulsar_operator.api.names import BACKUP, COPIER, Component
 from pulsar_operator.render.blueprint import Blueprint, digest
 from pulsar_operator.render.conf import file_keys
 
@@ -16,6 +16,7 @@ CONF_FILE = {
     Component.BOOKIE: "bookkeeper.conf",
     Component.AUTO_RECOVERY: "bookkeeper.conf",
     Component.BROKER: "broker.conf",
+    Component.PROXY: "proxy.conf",
 }
 _TEMPLATES = Environment(
     loader=PackageLoader("pulsar_operator.render"),
@@ -52,11 +53,15 @@ def _rocksdb(cluster: Blueprint) -> dict[str, str]:
     }
 
 
+def _scripts(*names: str) -> dict[str, str]:
+    return {name: _shipped(f"pod/{name}") for name in ("common.py", *names)}
+
+
 def _files(cluster: Blueprint, component: Component, *scripts: str) -> dict[str, str]:
     return {
         CONF_FILE[component]: _properties(cluster, component),
         "log4j2.properties": _shipped("render/templates/log4j2.properties"),
-        **{script: _shipped(f"pod/{script}") for script in ("common.py", *scripts)},
+        **_scripts(*scripts),
     }
 
 
@@ -68,6 +73,12 @@ def copier_config_map(cluster: Blueprint) -> Object:
     return _named(cluster, COPIER, _files(cluster, Component.AUTO_RECOVERY, "copier.py", "Copier.java"))
 
 
+def backup_config_map(cluster: Blueprint) -> Object:
+    return _named(cluster, BACKUP, _scripts("backup.py", "bucket.py", "snapshots.py"))
+
+
 def config_map(cluster: Blueprint, component: Component) -> Object:
     data = _files(cluster, component, f"{component}.py")
-    return _named(cluster, component, data | (_rocksdb(cluster) if component is Component.BOOKIE else {}))
+    if component is Component.BOOKIE:
+        data |= _rocksdb(cluster) | _scripts("newer_ledgers.py")
+    return _named(cluster, component, data)

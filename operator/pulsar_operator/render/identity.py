@@ -13,6 +13,6 @@ FIRST_VOTERS_KEY = "first-voters"
 def record_config_map(names: Names, record: Record) -> Object:
     data = {
         RECORD_KEY: json.dumps(record.dump(), indent=1),
-        FIRST_VOTERS_KEY: str(record.zookeeper_members if record.bootstrap else 0),
+        FIRST_VOTERS_KEY: str(record.zookeeper_members if record.bootstrap or record.is_loading else 0),
     }
     return unowned(names, "ConfigMap", names.record, Component.ZOOKEEPER, data=data)

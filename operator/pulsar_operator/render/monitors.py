@@ -37,7 +37,9 @@ def _broker_endpoint(cluster: Blueprint) -> Object:
 def pod_monitors(cluster: Blueprint) -> list[Object]:
     if not cluster.environment.has_prometheus:
         return []
-    monitors = [_monitor(cluster, Component.BROKER, [Component.BROKER], _broker_endpoint(cluster))]
+    # A proxy with a certificate of its own would fail the check of its name.
+    alike = [Component.BROKER, *([Component.PROXY] if cluster.spec.proxy and not cluster.proxy.tls_secret_name else [])]
+    monitors = [_monitor(cluster, Component.BROKER, alike, _broker_endpoint(cluster))]
     if cluster.spec.monitoring.scraper or not cluster.spec.security.network_policy.enabled:
         storage = [Component.ZOOKEEPER, Component.BOOKIE, Component.AUTO_RECOVERY]
         monitors.append(_monitor(cluster, "storage", storage, {"port": "http", "path": "/metrics"}))

@@ -2,6 +2,7 @@
 
 from pulsar_operator.api.fields import Object
 from pulsar_operator.api.names import (
+    BACKUP,
     COPIER,
     HTTP_PORT,
     OPERATOR,
@@ -33,6 +34,14 @@ def _bookie_ports(cluster: Blueprint) -> dict[str, int]:
     return {f"tcp-{bookie.port}": bookie.port for bookie in cluster.record.bookies}
 
 
+def _proxy_service(cluster: Blueprint) -> Object:
+    service = _service(cluster, Component.PROXY, Component.PROXY, ports_of(cluster, Component.PROXY), headless=False)
+    theirs = cluster.proxy.service.dump()
+    service["metadata"]["annotations"] = theirs.pop("annotations", {})
+    service["spec"] |= theirs
+    return service
+
+
 def services(cluster: Blueprint, earlier_broker_ports: dict[str, int]) -> list[Object]:
     zookeeper, bookie, broker = Component.ZOOKEEPER, Component.BOOKIE, Component.BROKER
     broker_ports = ports_of(cluster, broker) | earlier_broker_ports
@@ -41,6 +50,7 @@ def services(cluster: Blueprint, earlier_broker_ports: dict[str, int]) -> list[O
         _service(cluster, bookie, bookie, ports_of(cluster, bookie) | _bookie_ports(cluster), headless=True),
         _service(cluster, broker, broker, broker_ports, headless=False),
         _service(cluster, broker, "broker-headless", broker_ports, headless=True),
+        *([_proxy_service(cluster)] if cluster.spec.proxy else []),
     ]
 
 
@@ -72,7 +82,7 @@ def network_policies(cluster: Blueprint) -> list[Object]:
         policy(
             Component.ZOOKEEPER,
             ([pods(Component.ZOOKEEPER)], [ZOOKEEPER_PORT, ZOOKEEPER_QUORUM_PORT, ZOOKEEPER_ELECTION_PORT]),
-            ([*storage_clients, pods(Component.BOOKIE), operator], [ZOOKEEPER_PORT]),
+            ([*storage_clients, pods(Component.BOOKIE), pods(BACKUP), operator], [ZOOKEEPER_PORT]),
             *scraping,
         ),
         policy(

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from pulsar_operator.api.cluster import MEMORY_FLAG
 from pulsar_operator.api.errors import Refusal
 from pulsar_operator.api.fields import Object
-from pulsar_operator.api.names import COMPONENT_LABEL, GROUP, Component
+from pulsar_operator.api.names import COMPONENT_LABEL, GROUP
+from pulsar_operator.api.tier import MEMORY_FLAG, PodTemplate
 from pulsar_operator.pod.common import BOOKIE_OVERRIDES
 
 MERGE_KEYS = {
@@ -66,7 +66,7 @@ def _container_conflicts(ours: Object, theirs: Object) -> Iterator[tuple[str, st
             yield f"volumeMounts[{path}]", "the process needs what is there; mount it elsewhere"
 
 
-def _conflicts(ours: Object, theirs: Object, component: Component) -> Iterator[tuple[str, str]]:
+def _conflicts(ours: Object, theirs: Object) -> Iterator[tuple[str, str]]:
     for section, entries in theirs.get("metadata", {}).items():
         reserved = (key for key in entries if key == COMPONENT_LABEL or key.startswith(f"{GROUP}/"))
         yield from ((f"metadata.{section}[{key}]", "the operator finds its pods by it") for key in reserved)
@@ -76,15 +76,17 @@ def _conflicts(ours: Object, theirs: Object, component: Component) -> Iterator[t
             yield f"spec.volumes[{volume['name']}]", "the operator has a volume of that name; choose another"
     for container in spec.get("containers") or []:
         path = f"spec.containers[{container['name']}]"
-        if container["name"] == component:
+        if container["name"] == main["name"]:
             yield from ((f"{path}.{field}", cure) for field, cure in _container_conflicts(main, container))
         elif "image" not in container:
-            yield path, f"a sidecar needs an image, and the Pulsar container is named {component}"
+            yield path, f"a sidecar needs an image, and the Pulsar container is named {main['name']}"
 
 
-def overlay(ours: Object, theirs: Object, component: Component) -> Object:
-    root = f"spec.{component.field}.podTemplate"
+def overlay(ours: Object, template: PodTemplate | None, field: str) -> Object:
+    if not template:
+        return ours
+    root, theirs = f"spec.{field}.podTemplate", template.dump()
     merged: Object = _merge(ours, theirs, root)
-    if conflicts := [f"{root}.{path} is refused: {cure}" for path, cure in _conflicts(ours, theirs, component)]:
+    if conflicts := [f"{root}.{path} is refused: {cure}" for path, cure in _conflicts(ours, theirs)]:
         raise Refusal("; ".join(conflicts[:5]))
     return merged

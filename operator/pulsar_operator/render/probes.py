@@ -25,11 +25,13 @@ _TURN_READ_ONLY = (
 
 def probes(cluster: Blueprint, component: Component) -> Object:
     web = cluster.endpoints[1]
+    status_page = {"httpGet": {"path": "/status.html", "port": web.port, "scheme": web.scheme.upper()}}
     checks: dict[Component, Object] = {
         Component.ZOOKEEPER: {"exec": {"command": ["bash", "-c", _IN_QUORUM]}},
         Component.BOOKIE: {"httpGet": {"path": _IS_READY, "port": HTTP_PORT}},
         Component.AUTO_RECOVERY: {"httpGet": {"path": "/heartbeat", "port": HTTP_PORT}},
-        Component.BROKER: {"httpGet": {"path": "/status.html", "port": web.port, "scheme": web.scheme.upper()}},
+        Component.BROKER: status_page,
+        Component.PROXY: status_page,
     }
     check = checks[component] | {"timeoutSeconds": 5}
     listening: dict[Component, Object] = {
@@ -47,11 +49,12 @@ def probes(cluster: Blueprint, component: Component) -> Object:
             "timeoutSeconds": 10,
             "periodSeconds": 15,
         }
-    if component is Component.BROKER:
+    if component in (Component.BROKER, Component.PROXY):
         found["livenessProbe"] = check | {"periodSeconds": 30, "failureThreshold": 6}
     return found
 
 
 def lifecycle(component: Component) -> Object:
-    hook = {"preStop": {"exec": {"command": ["bash", "-c", _TURN_READ_ONLY]}}}
-    return {"lifecycle": hook} if component is Component.BOOKIE else {}
+    # New connections still reach a proxy until every node has heard that it stops.
+    command = {Component.BOOKIE: _TURN_READ_ONLY, Component.PROXY: "sleep 5"}.get(component)
+    return {"lifecycle": {"preStop": {"exec": {"command": ["bash", "-c", command]}}}} if command else {}

@@ -7,7 +7,8 @@ from pulsar_operator.api.fields import Object
 from pulsar_operator.api.names import COMPONENT_LABEL, COPIER, NO_EVICTION_ANNOTATION, REVISION_LABEL, Component
 from pulsar_operator.render.blueprint import Blueprint, digest, disks_of
 from pulsar_operator.render.files import config_map, copier_config_map
-from pulsar_operator.render.pod import DEFAULT_CONTAINER, pod_template, start_command
+from pulsar_operator.render.pod import pod_template
+from pulsar_operator.render.script_pod import DEFAULT_CONTAINER, start_command
 
 
 @dataclass(frozen=True)
@@ -46,10 +47,20 @@ def workload(cluster: Blueprint, component: Component) -> Workload:
         revision = digest(template)
         selector[REVISION_LABEL] = template["metadata"]["labels"][REVISION_LABEL] = revision
         name = f"{name}-{revision}"
-        spec["strategy"] = {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}}
-    else:
-        spec["strategy"] = {"type": "Recreate"}
+    one_more = {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}}
+    spec["strategy"] = {"type": "Recreate"} if component is Component.AUTO_RECOVERY else one_more
     return Workload(files, cluster.child("Deployment", name, component, spec=spec))
+
+
+def lone_pod(cluster: Blueprint, component: str, files: Object, template: Object) -> Workload:
+    spec = {
+        "replicas": 1,
+        "selector": {"matchLabels": cluster.names.selector(component)},
+        "template": template,
+        "revisionHistoryLimit": 0,
+        "strategy": {"type": "Recreate"},
+    }
+    return Workload(files, cluster.child("Deployment", cluster.names.of(component), component, spec=spec))
 
 
 def copier(cluster: Blueprint, bookie_id: str) -> Workload:
@@ -64,14 +75,7 @@ def copier(cluster: Blueprint, bookie_id: str) -> Workload:
         "env": [*main["env"], {"name": "BOOKIE_TO_EMPTY", "value": bookie_id}],
     }
     template["spec"]["containers"] = [main, *sidecars]
-    spec = {
-        "replicas": 1,
-        "selector": {"matchLabels": cluster.names.selector(COPIER)},
-        "template": template,
-        "revisionHistoryLimit": 0,
-        "strategy": {"type": "Recreate"},
-    }
-    return Workload(files, cluster.child("Deployment", cluster.names.of(COPIER), COPIER, spec=spec))
+    return lone_pod(cluster, COPIER, files, template)
 
 
 def disruption_budget(cluster: Blueprint, component: Component, closed_because: str | None = None) -> Object:

@@ -6,10 +6,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from typing import TypeVar
 
-from pulsar_operator.api.cluster import Amounts, Tier
 from pulsar_operator.api.errors import Refusal
 from pulsar_operator.api.fields import MIB, Object, amount, mebibytes
 from pulsar_operator.api.names import Component
+from pulsar_operator.api.tier import Amounts, Tier
 
 FRAME_PADDING_BYTES = 10 << 10
 RECEIVE_BUFFER_BYTES = 64 << 10
@@ -24,6 +24,7 @@ DEFAULTS = {
     Component.BOOKIE: Amounts.model_construct(cpu="250m", memory="2Gi"),
     Component.AUTO_RECOVERY: Amounts.model_construct(cpu="50m", memory="512Mi"),
     Component.BROKER: Amounts.model_construct(cpu="250m", memory="2Gi"),
+    Component.PROXY: Amounts.model_construct(cpu="100m", memory="1Gi"),
 }
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pulsar_operator.api.cluster import ClusterSpec, Quorum
 from pulsar_operator.api.fields import MIB
 from pulsar_operator.api.names import Component
+from pulsar_operator.api.proxy import Proxy
 from pulsar_operator.sizing.bookie import BookieSizes, Storage, size_bookie
 from pulsar_operator.sizing.broker import BrokerSizes, size_broker
 from pulsar_operator.sizing.budget import Budget, Frame, Sizes, clamp, fit
@@ -29,11 +30,11 @@ class ClusterSizes:
     bookie: BookieSizes
     auto_recovery: RecoverySizes
     broker: BrokerSizes
+    proxy: Sizes
 
     def of(self, component: Component) -> Sizes:
-        return dict(zip(Component, (self.zookeeper, self.bookie, self.auto_recovery, self.broker), strict=True))[
-            component
-        ]
+        sizes = (self.zookeeper, self.bookie, self.auto_recovery, self.broker, self.proxy)
+        return dict(zip(Component, sizes, strict=True))[component]
 
 
 def size_zookeeper(budget: Budget) -> Sizes | None:
@@ -54,6 +55,14 @@ def size_auto_recovery(budget: Budget, frame: Frame) -> RecoverySizes | None:
         return None
     direct = 48 + 2 * entries * frame.buffer
     return RecoverySizes(budget.cores, budget.memory - native - direct, direct, native, entries)
+
+
+def size_proxy(budget: Budget) -> Sizes | None:
+    """It passes bytes on without gathering a message, and stops reading while the other side is behind."""
+    native = 192 + budget.memory // 16
+    heap = clamp((budget.memory - native) // 3, 128, 2048)
+    direct = budget.memory - native - heap
+    return Sizes(budget.cores, heap, direct, native) if direct >= 128 else None
 
 
 def size_cluster(spec: ClusterSpec, quorum: Quorum, largest_message_bytes: int, storage: Storage) -> ClusterSizes:
@@ -81,4 +90,5 @@ def size_cluster(spec: ClusterSpec, quorum: Quorum, largest_message_bytes: int, 
             messages,
         ),
         fit(brokers, lambda budget: size_broker(budget, frame, quorum), messages),
+        fit(Budget.of(Component.PROXY, spec.proxy or Proxy()), size_proxy, "a proxy"),
     )

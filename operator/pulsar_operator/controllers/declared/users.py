@@ -5,7 +5,7 @@ from datetime import timedelta
 from pulsar_operator.api.declared import USER, tenant_of
 from pulsar_operator.api.errors import Refusal, Waiting
 from pulsar_operator.api.fields import Object, duration
-from pulsar_operator.api.names import GROUP, OPERATOR, VERSION
+from pulsar_operator.api.names import OPERATOR, owner_reference
 from pulsar_operator.api.observation import secret_data
 from pulsar_operator.api.user import UserSpec, role_of
 from pulsar_operator.controllers.declared.work import Work, forbidden
@@ -46,12 +46,11 @@ async def _live_secret(work: Work, name: str) -> Object | None:
 
 
 def _manifest(user: Object, name: str, data: dict[str, bytes]) -> Object:
-    owner = {"apiVersion": f"{GROUP}/{VERSION}", "kind": USER, "controller": True}
     metadata = {
         "name": name,
         "namespace": user["metadata"]["namespace"],
         "labels": {"app.kubernetes.io/managed-by": OPERATOR},
-        "ownerReferences": [owner | {key: user["metadata"][key] for key in ("name", "uid")}],
+        "ownerReferences": [owner_reference(USER, user["metadata"]["name"], user["metadata"]["uid"])],
     }
     return {"kind": "Secret", "metadata": metadata, "data": encoded(data)}
 
