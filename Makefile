@@ -1,5 +1,6 @@
 VENV := .venv/bin
 RUN := lab/lab run
+SLOW_UNIT := tests/unit/test_convergence.py tests/unit/test_disturbances.py
 UPGRADE_VERSION ?= 4.2.4
 LOCK := $(VENV)/uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header --no-annotate pyproject.toml
 
@@ -22,10 +23,10 @@ lint: $(VENV)/.installed
 unit: unit-convergence unit-others
 
 unit-convergence: $(VENV)/.installed
-	$(VENV)/pytest tests/unit/test_convergence.py
+	$(VENV)/pytest $(SLOW_UNIT)
 
 unit-others: $(VENV)/.installed
-	$(VENV)/pytest tests/unit --ignore tests/unit/test_convergence.py
+	$(VENV)/pytest tests/unit $(addprefix --ignore ,$(SLOW_UNIT))
 
 integration: lab
 	$(RUN) python -m tools.generate --check
@@ -39,11 +40,7 @@ drills: lab
 	UPGRADE_VERSION=$(UPGRADE_VERSION) $(RUN) pytest tests/drills -v --durations=0
 
 benchmark: lab
-	$(RUN) python -m benchmarks.first_message $(if $(CHART),--chart $(CHART))
-	$(RUN) python -m benchmarks.elastic $(if $(CHART),--chart $(CHART))
-	$(RUN) python -m benchmarks.storage $(if $(CHART),--chart $(CHART))
-	$(RUN) python -m benchmarks.flood $(if $(CHART),--chart $(CHART))
-	$(RUN) python -m benchmarks.resources
+	$(RUN) python -m benchmarks $(if $(CHART),--chart $(CHART))
 
 generate: lab
 	$(RUN) python -m tools.generate

@@ -4,6 +4,7 @@ import math
 
 import click
 
+from benchmarks.figures import OPERATOR, record
 from lab.simulator import Scenario, simulate, topic_names, two_peaks
 from lab.simulator.scenario import DAY, HOUR
 from pulsar_operator.api.autoscale import Autoscale
@@ -53,6 +54,8 @@ def main(first_seed: int, seeds: int) -> None:
         for seed in range(first_seed, first_seed + seeds):
             outcome = simulate(day(seed, *limits))
             hours, late = outcome.broker_hours, outcome.seconds_behind(POLICY.backlog_seconds) / 60
+            for side, value in ((OPERATOR, hours), ("a fixed cluster", fixed), ("foresight", foreseen)):
+                record(f"A simulated day, {ceiling}, seed {seed}", "broker-hours", value, side)
             click.echo(
                 f"{ceiling}, seed {seed}: {hours:.1f} broker-hours, {hours / fixed:.2f} of fixed, "
                 f"{hours / foreseen:.2f} of foresight; {late:.1f} min above backlogSeconds, "

@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from benchmarks.figures import CHART, OPERATOR, record
 from benchmarks.first_message import last_pod_ready
 from benchmarks.rolls import OPEN, TOPICS, WARM_UP_SECONDS, client_pod, roll, settle_with
 from benchmarks.sides import EXTENSIBLE, NAMESPACE, PATIENCE, chart_option, install_with_chart
@@ -17,6 +18,7 @@ from lab.traffic import Traffic
 
 LIMIT, CALM, SURGE = 100, 150, 400
 GIVE_UP_SECONDS = 600
+ROLL = "Roll 3 brokers"
 AUTOSCALE = {"min": 3, "max": 10}
 
 
@@ -50,9 +52,9 @@ def surge(side: str, client: ClientPod, connection: dict[str, str], at_start: Ca
         if seconds is not None:
             limit_dispatch(client, connection, 0)
             traffic.finish(PATIENCE)
-    outcome = f"still grows after {GIVE_UP_SECONDS} s" if seconds is None else f"falls after {seconds:.0f} s"
-    starts = ", ".join(f"{start_seconds(pod):.0f}" for pod in broker_pods()[3:])
-    click.echo(f"surge  {side:20} the backlog {outcome}, at {peak:.0f} messages; added pods were Ready in {starts} s")
+    record("A surge's backlog falls", "s", seconds, side)
+    record("A surge's highest backlog", "messages", peak, side)
+    record("A surge's added brokers are Ready", "s", max(map(start_seconds, broker_pods()[3:]), default=None), side)
 
 
 def broker_pods() -> list[Any]:
@@ -77,17 +79,23 @@ def measure_operator() -> int:
     """Returns the number of brokers that the surge led to."""
     rolled = {"jvmOptions": ["-Drolled=true"]}
     with client_pod() as client:
-        roll("operator, no TLS", client, settle_with(security=OPEN), lambda: settle_with(security=OPEN, brokers=rolled))
-        roll("operator", client, start_afresh({"security": OPEN}), lambda: settle_with(brokers=rolled))
+        roll(ROLL, OPERATOR, client, settle_with(security=OPEN), lambda: settle_with(security=OPEN, brokers=rolled))
+        roll(
+            f"{ROLL} with TLS", OPERATOR, client, start_afresh({"security": OPEN}), lambda: settle_with(brokers=rolled)
+        )
         # The roll started them one at a time, beside the load.
         bare = sorted(map(start_seconds, broker_pods()))[1]
-        click.echo(f"start  {'operator':20} one broker pod is Ready in {bare:.0f} s")
-        surge("operator", client, settle_with(brokers={**rolled, "autoscale": AUTOSCALE}), lambda: None)
+        record("One broker pod is Ready", "s", bare)
+        surge(OPERATOR, client, settle_with(brokers={**rolled, "autoscale": AUTOSCALE}), lambda: None)
         brokers = len(broker_pods())
 
         other = {"config": EXTENSIBLE}
         roll(
-            "operator, Extensible", client, start_afresh({}, brokers=other), lambda: settle_with(brokers=other | rolled)
+            f"{ROLL} with TLS, Extensible",
+            OPERATOR,
+            client,
+            start_afresh({}, brokers=other),
+            lambda: settle_with(brokers=other | rolled),
         )
         return brokers
 
@@ -103,8 +111,8 @@ def measure_chart(chart: Path, brokers: int) -> None:
     with client_pod() as client:
         connection = install_with_chart(chart)
         until(last_pod_ready, "every pod to be Ready", PATIENCE, pause=3)
-        roll("chart", client, connection, restart)
-        surge("chart", client, connection, scale)
+        roll(ROLL, CHART, client, connection, restart)
+        surge(CHART, client, connection, scale)
 
 
 @click.command(help=__doc__)

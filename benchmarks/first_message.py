@@ -9,6 +9,7 @@ from pathlib import Path
 
 import click
 
+from benchmarks.figures import CHART, OPERATOR, record
 from benchmarks.sides import NAMESPACE, PATIENCE, PODS, chart_option, install_with_chart, install_with_operator
 from lab.client import ClientPod
 from lab.kubectl import create_namespace, delete_namespace, get, install_operator, until
@@ -43,9 +44,9 @@ def measure(install: Install) -> tuple[float, float]:
 @click.option("--runs", default=3, show_default=True)
 def main(chart: Path | None, runs: int) -> None:
     install_operator()
-    sides: dict[str, Install] = {"operator": install_with_operator}
+    sides: dict[str, Install] = {OPERATOR: install_with_operator}
     if chart:
-        sides["chart"] = partial(install_with_chart, chart)
+        sides[CHART] = partial(install_with_chart, chart)
     results: dict[str, list[tuple[float, float]]] = {side: [] for side in sides}
     for number in range(1, runs + 1):
         for side, install in sides.items():
@@ -54,10 +55,9 @@ def main(chart: Path | None, runs: int) -> None:
             click.echo(
                 f"run {number}  {side:8}  first message {first_message:4.0f} s  every pod Ready {all_ready:4.0f} s"
             )
-    if chart:
-        for column, name in enumerate(("first message", "every pod Ready")):
-            ours, theirs = (statistics.median(row[column] for row in results[side]) for side in sides)
-            click.echo(f"median, {name}: {ours:.0f} s against {theirs:.0f} s, {theirs / ours:.1f} times faster")
+    for side, rows in results.items():
+        for title, column in zip(("First message", "Every pod Ready"), zip(*rows, strict=True), strict=True):
+            record(title, "s", statistics.median(column), side)
 
 
 if __name__ == "__main__":

@@ -1,69 +1,136 @@
-"""Measures the operator's memory, idle CPU and reaction time with many PulsarClusters, whose pods a quota refuses."""
+"""The operator's memory, idle CPU and reaction time with many settled PulsarClusters. It needs the rig's programs."""
 
+import asyncio
+import itertools
 import json
+import os
+import random
 import statistics
+import subprocess
+import sys
 import time
+import urllib.request
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 
 import click
 
-from lab.kubectl import (
-    apply,
-    create_namespace,
-    delete_namespace,
-    get,
-    install_operator,
-    kubectl,
-    operator_metrics,
-    until,
-)
-from lab.metrics import PASSES, WRITES, total
+from benchmarks.figures import record
+from lab.fleet.api_server import api_server
+from lab.fleet.clusters import DOMAIN, NODES, SimulatedCluster, eventually, names_of
+from lab.fleet.endpoints import Endpoints
+from lab.kubectl import run
+from lab.metrics import ADMIN_WRITES, PASSES, WRITES, total
+from pulsar_operator.api.names import OPERATOR, Component
+from pulsar_operator.kube.client import connected
 
-NAMESPACE = "fleet"
-IDLE_SECONDS = 60
-EDITS = 20
+AT_ONCE = 16
+EDITS, UNREACHABLE = 200, 20
+CPU, MEMORY = "process_cpu_seconds_total", "process_resident_memory_bytes"
+RATES = itertools.count(1000)
 
 
-def all_observed() -> bool:
-    return all(cluster["status"]["observedGeneration"] > 0 for cluster in get(NAMESPACE, "pulsarclusters")["items"])
+@contextmanager
+def operator() -> Iterator[subprocess.Popen[bytes]]:
+    command = [f"{sys.prefix}/bin/{OPERATOR}", f"--dns-domain={DOMAIN}"]
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
+        try:
+            yield process
+        finally:
+            process.terminate()
 
 
-def seconds_to_react(name: str) -> float:
-    start = time.monotonic()
-    kubectl(NAMESPACE, "scale", f"pulsarcluster/{name}", "--replicas=2")
-    kubectl(NAMESPACE, "wait", "--for=jsonpath={.status.observedGeneration}=2", f"pulsarcluster/{name}")
-    return time.monotonic() - start
+async def metrics() -> str:
+    def read() -> str:
+        try:
+            return str(urllib.request.urlopen("http://127.0.0.1:8080/metrics").read().decode())
+        except OSError:
+            return ""
+
+    return await asyncio.to_thread(read)
+
+
+async def idle(title: str, seconds: int) -> None:
+    before = await metrics()
+    await asyncio.sleep(seconds)
+    after = await metrics()
+    cpu, writes, calls = (total(after, name) - total(before, name) for name in (CPU, WRITES, ADMIN_WRITES))
+    record(f"{title}: resident memory", "MiB", total(after, MEMORY) / 2**20)
+    record(f"{title}: CPU when settled", "cores", cpu / seconds)
+    record(f"{title}: writes when settled", "writes", writes + calls)
+
+
+async def edits(title: str, clusters: list[SimulatedCluster]) -> None:
+    times = []
+    for cluster in random.Random(1).choices(clusters, k=EDITS):
+        began = time.monotonic()
+        await cluster.edit(next(RATES))
+        times.append(time.monotonic() - began)
+        await asyncio.sleep(0.1)
+    record(f"{title}, median", "s", statistics.median(times))
+    record(f"{title}, p99", "s", statistics.quantiles(times, n=100, method="inclusive")[-1])
+
+
+async def grow(clusters: list[SimulatedCluster], spec: dict[str, object]) -> None:
+    turns = asyncio.Semaphore(AT_ONCE)
+
+    async def bring_up(cluster: SimulatedCluster) -> None:
+        async with turns:
+            await cluster.bring_up(spec)
+
+    await asyncio.gather(*map(bring_up, clusters))
+
+
+async def restart(title: str, count: int) -> None:
+    async def has_seen_all() -> bool:
+        page = await metrics()
+        return total(page, "pulsar_operator_condition", type="Ready") >= count and total(page, PASSES) >= count
+
+    began = time.monotonic()
+    await eventually(has_seen_all, seconds=300 + count)
+    record(f"{title}: from a restart until all were seen", "s", time.monotonic() - began)
+
+
+async def measure(scratch: Path, sizes: list[int], spec: dict[str, object], seconds: int) -> None:
+    endpoints = Endpoints(scratch)
+    await endpoints.start()
+    async with connected() as kube:
+        clusters = [SimulatedCluster(kube, endpoints, number) for number in range(max(sizes))]
+        for earlier, count in itertools.pairwise([0, *sizes]):
+            title = f"{count} clusters"
+            with operator():
+                await grow(clusters[earlier:count], spec)
+                record(f"{title}: resident memory after creating them", "MiB", total(await metrics(), MEMORY) / 2**20)
+            with operator():
+                await restart(title, count)
+                await asyncio.sleep(30)
+                await idle(title, seconds)
+                await edits(f"{title}: an edit reaches ZooKeeper", clusters[:count])
+                endpoints.silent = set(range(UNREACHABLE))
+                await asyncio.sleep(40)
+                await edits(f"{title}: the same, beside {UNREACHABLE} unreachable ones", clusters[UNREACHABLE:count])
+                endpoints.silent = set()
 
 
 @click.command(help=__doc__)
-@click.option("--clusters", default=200, show_default=True, type=click.IntRange(min=EDITS))
-def main(clusters: int) -> None:
-    install_operator()
-    create_namespace(NAMESPACE)
-    try:
-        quota = {"hard": {"pods": 0, "persistentvolumeclaims": 0}}
-        apply(NAMESPACE, {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "none"}, "spec": quota})
-        resource = {"apiVersion": "pulsar-operator.dev/v1alpha1", "kind": "PulsarCluster", "spec": {"version": "4.0.7"}}
-        manifests = "".join(json.dumps(resource | {"metadata": {"name": f"c{n}"}}) for n in range(clusters))
-        start = time.monotonic()
-        kubectl(NAMESPACE, "create", "--filename=-", stdin=manifests)
-        until(all_observed, "every cluster to have its children", 900, pause=3)
-        click.echo(f"children of {clusters} clusters created in {time.monotonic() - start:.0f} s")
-        time.sleep(IDLE_SECONDS)
-
-        before = operator_metrics()
-        time.sleep(IDLE_SECONDS)
-        after = operator_metrics()
-        cpu, passes, writes = (
-            total(after, name) - total(before, name) for name in ("process_cpu_seconds_total", PASSES, WRITES)
+@click.option("--clusters", multiple=True, default=[200], show_default=True, type=click.IntRange(2 * UNREACHABLE, 4000))
+@click.option("--seconds", default=300, show_default=True, help="How long the settled operator is watched.")
+@click.option("--autoscale", is_flag=True, help="Give every cluster an autoscaler.")
+@click.option("--isolated", is_flag=True, hidden=True)
+def main(clusters: tuple[int, ...], seconds: int, autoscale: bool, isolated: bool) -> None:
+    if not isolated:
+        os.execvp("unshare", ["unshare", "--net", "--mount", *sys.orig_argv, "--isolated"])
+    names = list(map(names_of, range(max(clusters))))
+    spec = {"version": "4.0.7", **({"brokers": {"autoscale": {"min": 3, "max": 10}}} if autoscale else {})}
+    with api_server([each.host(Component.BROKER) for each in names]) as scratch:
+        places = [("Namespace", name) for name in (OPERATOR, *(each.namespace for each in names))]
+        places += [("Node", f"node{number}") for number in range(NODES)]
+        manifests = (
+            json.dumps({"apiVersion": "v1", "kind": kind, "metadata": {"name": name}}) for kind, name in places
         )
-        click.echo(f"resident memory {total(after, 'process_resident_memory_bytes') / 2**20:.0f} MiB")
-        click.echo(
-            f"idle for {IDLE_SECONDS} s: {cpu / IDLE_SECONDS:.2f} cores, {passes:.0f} passes, {writes:.0f} writes"
-        )
-        times = [seconds_to_react(f"c{n}") for n in range(EDITS)]
-        click.echo(f"edit to status: median {statistics.median(times):.2f} s, longest {max(times):.2f} s")
-    finally:
-        delete_namespace(NAMESPACE)
+        run("kubectl", "create", "--filename=-", stdin="".join(manifests))
+        asyncio.run(measure(scratch, sorted(clusters), {**spec}, seconds))
 
 
 if __name__ == "__main__":

@@ -9,9 +9,10 @@ from typing import Any
 
 import click
 
+from benchmarks.figures import CHART, OPERATOR, record
 from benchmarks.first_message import last_pod_ready
 from benchmarks.rolls import OPEN, client_pod, settle_with
-from benchmarks.sides import NAMESPACE, PATIENCE, chart_option, install_with_chart
+from benchmarks.sides import NAMESPACE, PATIENCE, chart_option, chart_tier, install_with_chart
 from lab.client import ClientPod
 from lab.flood import Flood, stall
 from lab.kubectl import get, install_operator, kubectl, until
@@ -74,13 +75,16 @@ class Side:
         flood = Flood(self.client, self.connection, f"run-{time.time_ns()}", size, **options)
         restarts, ledgers = _restarts(), _ledgers_made()
         outcome = flood.run(seconds, *events)
-        line = (
-            f"{case:14} {self.name:9} failed {outcome.failed} of {len(outcome.sends)}  "
-            f"p99 from {since} s {outcome.p99(since):.2f} s  "
-            f"floods {outcome.flood_bytes(0, seconds) / seconds / MB:.0f} MB/s  "
-            f"ledgers {_ledgers_made() - ledgers}  restarts {_restarts() - restarts}"
-        )
-        click.echo(f"{line}  lost {flood.lost(outcome)}" if self.reads_back else line)
+        figures = {
+            ("p99 of small messages", "s"): outcome.p99(since),
+            ("failed", "messages"): outcome.failed,
+            ("large messages", "MB/s"): outcome.flood_bytes(0, seconds) / seconds / MB,
+            ("made", "ledgers"): _ledgers_made() - ledgers,
+            ("containers", "restarts"): _restarts() - restarts,
+        }
+        figures |= {("lost", "messages"): flood.lost(outcome)} if self.reads_back else {}
+        for (title, unit), value in figures.items():
+            record(f"Flood, {case}: {title}", unit, value, self.name)
         self.await_calm()
         flood.delete()
 
@@ -100,25 +104,21 @@ def measure_operator() -> None:
 
     with client_pod() as client:
         spec: dict[str, Any] = {"security": OPEN, "maxMessageSize": MAX_MESSAGE_SIZE}
-        side = Side("operator", client, settle_with(**spec), lambda: until(is_calm, "the guard to let go"), True)
+        side = Side(OPERATOR, client, settle_with(**spec), lambda: until(is_calm, "the guard to let go"), True)
         side.measure_floods()
         settle_with(**spec, quorum=WIDE)
         side.measure_outage()
 
 
-def _chart_tier(**keys: object) -> dict[str, Any]:
-    return {"resources": {"limits": {"memory": "2Gi"}}, "configData": {key: str(value) for key, value in keys.items()}}
-
-
 def measure_chart(chart: Path) -> None:
     frame = Frame(int(amount(MAX_MESSAGE_SIZE)))
     tiers = {
-        "bookkeeper": _chart_tier(nettyMaxFrameSizeBytes=frame.bytes),
-        "broker": _chart_tier(maxMessageSize=frame.message_bytes),
+        "bookkeeper": chart_tier(nettyMaxFrameSizeBytes=frame.bytes),
+        "broker": chart_tier(maxMessageSize=frame.message_bytes),
     }
     with client_pod() as client:
         await_pods = partial(until, last_pod_ready, "every pod to be Ready", PATIENCE, 3)
-        side = Side("chart", client, install_with_chart(chart, **tiers), await_pods, False)
+        side = Side(CHART, client, install_with_chart(chart, **tiers), await_pods, False)
         await_pods()
         side.measure_floods()
         quorum = dict(

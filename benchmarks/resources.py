@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from benchmarks.figures import record
 from benchmarks.rolls import client_pod, settle_with
 from benchmarks.sides import NAMESPACE, PATIENCE
 from lab.client import ClientPod
@@ -95,18 +96,20 @@ def main(topics: int) -> None:
         start = total(operator_metrics(), CPU)
         seconds, creating = _declared("declared", topics)
         used = total(operator_metrics(), CPU) - start
-        click.echo(f"operator {seconds:.1f} s, {used:.1f} CPU-s; kubectl create took {creating:.1f} s of that")
-        click.echo(f"loop     {before:.1f} s before, {loop('after', topics):.1f} s after")
+        record(f"{topics} topics are Ready", "s", seconds)
+        record(f"{topics} topics are Ready", "s", min(before, loop("after", topics)), "a loop of admin calls")
+        record(f"{topics} topics, kubectl create", "s", creating)
+        record(f"{topics} topics, the operator", "CPU-s", used)
         took = _edits(client, connection, "declared-0")
-        click.echo(f"an edit  median {statistics.median(took):.2f} s, longest {max(took):.2f} s")
+        record("An edit of a topic, median", "s", statistics.median(took))
+        record("An edit of a topic, longest", "s", max(took))
         first = operator_metrics()
         time.sleep(QUIET_SECONDS)
         last = operator_metrics()
         cores, writes, calls = (total(last, name) - total(first, name) for name in (CPU, WRITES, ADMIN_WRITES))
-        click.echo(
-            f"settled  {cores / QUIET_SECONDS:.2f} cores, {total(last, MEMORY) / 2**20:.0f} MiB, "
-            f"{writes:.0f} writes to Kubernetes, {calls:.0f} to Pulsar"
-        )
+        record(f"{topics} topics, settled", "cores", cores / QUIET_SECONDS)
+        record(f"{topics} topics, settled", "MiB", total(last, MEMORY) / 2**20)
+        record(f"{topics} topics, settled", "writes", writes + calls)
 
 
 if __name__ == "__main__":

@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import click
-
+from benchmarks.figures import record
 from benchmarks.sides import NAMESPACE, PATIENCE, install_with_operator
 from lab.client import ClientPod, admin_secret
 from lab.kubectl import create_namespace, delete_namespace, get, kubectl
@@ -27,7 +26,7 @@ def client_pod() -> Iterator[ClientPod]:
         delete_namespace(NAMESPACE)
 
 
-def roll(side: str, client: ClientPod, connection: dict[str, str], restart: Callable[[], object]) -> None:
+def roll(title: str, side: str, client: ClientPod, connection: dict[str, str], restart: Callable[[], object]) -> None:
     with Traffic(client, connection, TOPICS) as traffic:
         traffic.ask(rate=ROLL_RATE)
         time.sleep(WARM_UP_SECONDS)
@@ -35,10 +34,10 @@ def roll(side: str, client: ClientPod, connection: dict[str, str], restart: Call
         start = time.monotonic()
         restart()
         seconds, counts = time.monotonic() - start, traffic.finish()
-    click.echo(
-        f"roll   {side:20} {seconds:4.0f} s  late {counts['late']:.0f}  longest {counts['longest']:.1f} s  "
-        f"failed {counts['failed']:.0f}  duplicates {counts['duplicates']:.0f}  out of order {counts['disordered']:.0f}"
-    )
+    record(title, "s", seconds, side)
+    record(f"{title}, longest wait", "s", counts["longest"], side)
+    for name in ("late", "failed", "duplicates", "disordered"):
+        record(f"{title}, {name}", "messages", counts[name], side)
 
 
 def settle_with(**spec: Any) -> dict[str, str]:

@@ -33,6 +33,11 @@ def install_with_operator(**spec: Any) -> dict[str, str]:
     return admin_secret(NAMESPACE, "pulsar")
 
 
+def chart_tier(**keys: object) -> dict[str, Any]:
+    """With the memory limit that the operator gives a broker or a bookie."""
+    return {"resources": {"limits": {"memory": "2Gi"}}, "configData": {key: str(value) for key, value in keys.items()}}
+
+
 def install_with_chart(chart: Path, **tiers: dict[str, Any]) -> dict[str, str]:
     domain = kubectl(NAMESPACE, "exec", "client", "--", "cat", "/etc/resolv.conf").split(" svc.")[1].split()[0]
     values = {

@@ -8,12 +8,14 @@ from pathlib import Path
 
 import click
 
+from benchmarks.figures import CHART, OPERATOR, record
 from benchmarks.first_message import last_pod_ready
 from benchmarks.rolls import OPEN, client_pod, roll, settle_with
 from benchmarks.sides import NAMESPACE, PATIENCE, chart_option, install_with_chart
 from lab.client import ClientPod
 from lab.kubectl import CommandError, get, install_operator, kubectl, until
 
+ROLL = "Roll 4 bookies"
 LOSER = "pulsar-bookie-1"
 STORED_TOPICS, STORED_MESSAGES, MESSAGE_BYTES = 16, 32, 1 << 20
 GIVE_UP_SECONDS = 120
@@ -46,7 +48,7 @@ def lose_disks(side: str, client: ClientPod, connection: dict[str, str], bookie_
     names = (claim["metadata"]["name"] for claim in get(NAMESPACE, "pvc")["items"])
     kubectl(NAMESPACE, "delete", "pvc", *(name for name in names if name.endswith(LOSER)), "--wait=false")
     kubectl(NAMESPACE, "delete", "pod", LOSER)
-    outcome, copied = f"is not repaired after {GIVE_UP_SECONDS} s", None
+    repaired, copied = None, None
     while time.monotonic() - start < GIVE_UP_SECONDS:
         time.sleep(1)
         # A ledger can be deleted during the count, and the pod is absent for a moment.
@@ -55,11 +57,13 @@ def lose_disks(side: str, client: ClientPod, connection: dict[str, str], bookie_
             first_marked = first_marked or (marked and time.monotonic())
             copied = copied or (not named and time.monotonic())
             if copied and get(NAMESPACE, "pod", LOSER)["status"]["containerStatuses"][0]["ready"]:
-                outcome = f"is repaired after {time.monotonic() - start:.0f} s"
+                repaired = time.monotonic() - start
                 break
-    copying = f"copying took {copied - first_marked:.0f} s" if copied and first_marked else "the copying did not end"
     restarts = get(NAMESPACE, "pod", LOSER)["status"]["containerStatuses"][0]["restartCount"]
-    click.echo(f"disk   {side:20} {outcome}; {ledgers} ledgers, {copying}; the pod restarted {restarts} times")
+    record("A lost disk is repaired", "s", repaired, side)
+    record("A lost disk, copying", "s", copied - first_marked if copied and first_marked else None, side)
+    record("A lost disk, on it", "ledgers", ledgers, side)
+    record("A lost disk, its pod", "restarts", restarts, side)
 
 
 def measure_operator() -> None:
@@ -68,8 +72,8 @@ def measure_operator() -> None:
 
     with client_pod() as client:
         connection, rolled = settle_with(security=OPEN), {"jvmOptions": ["-Drolled=true"]}
-        roll("operator, no TLS", client, connection, lambda: settle_with(security=OPEN, bookies=rolled))
-        lose_disks("operator, no TLS", client, connection, bookie_id)
+        roll(ROLL, OPERATOR, client, connection, lambda: settle_with(security=OPEN, bookies=rolled))
+        lose_disks(OPERATOR, client, connection, bookie_id)
 
 
 def measure_chart(chart: Path) -> None:
@@ -80,8 +84,8 @@ def measure_chart(chart: Path) -> None:
     with client_pod() as client:
         connection = install_with_chart(chart)
         until(last_pod_ready, "every pod to be Ready", PATIENCE, pause=3)
-        roll("chart", client, connection, restart)
-        lose_disks("chart", client, connection, lambda: f"{LOSER}.")
+        roll(ROLL, CHART, client, connection, restart)
+        lose_disks(CHART, client, connection, lambda: f"{LOSER}.")
 
 
 @click.command(help=__doc__)

@@ -9,6 +9,7 @@ from datetime import UTC, datetime, timedelta
 
 import click
 
+from benchmarks.figures import record
 from pulsar_operator.admin.brokers import sample_of
 from pulsar_operator.api.autoscale import MAX_BROKERS, Autoscale
 from pulsar_operator.api.load import History, Load, Probe
@@ -111,6 +112,9 @@ def measure(brokers: int, lagging: bool) -> str:
     tracemalloc.stop()
     topics, parsing = brokers * TOPICS_PER_BROKER, sum(timed.parsing)
     size = sum(len(answer[1]) for answer in latest.values()) / topics
+    record(
+        f"Reading {topics} {'lagging' if lagging else 'calm'} topics", "CPU-s", parsing + timed.reading + timed.deciding
+    )
     return (
         f"{topics} topics of {size:.0f} bytes on {brokers} brokers, {'all lagging' if lagging else 'calm'} "
         f"({timed.reason}): {parsing + timed.reading + timed.deciding:.2f} CPU-s "

@@ -7,7 +7,7 @@ from typing import Any
 
 from lab.kubectl import apply, get, kubectl, pulsar_image, run
 
-PROGRAMS = ("client_program", "traffic_program", "flood_program", "application_program", "admin_program")
+PROGRAMS = sorted(Path(__file__).parent.glob("*_program.py"))
 
 
 def admin_secret(namespace: str, cluster: str) -> dict[str, str]:
@@ -32,8 +32,8 @@ class ClientPod:
         spec = {"containers": [container], "terminationGracePeriodSeconds": 0}
         apply(namespace, {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "client"}, "spec": spec})
         kubectl(namespace, "wait", "--for=condition=Ready", "pod/client", "--timeout=600s")
-        for name in PROGRAMS:
-            source, copy = Path(__file__).with_name(f"{name}.py").read_text(), f"cat > /tmp/lab/{name}.py"
+        for program in PROGRAMS:
+            source, copy = program.read_text(), f"cat > /tmp/lab/{program.name}"
             kubectl(namespace, "exec", "-i", "client", "--", "sh", "-c", f"mkdir -p /tmp/lab && {copy}", stdin=source)
 
     def command(self, program: str) -> list[str]:

@@ -89,7 +89,7 @@ def test_every_rule_and_panel_reads_series_that_exist_and_only_the_scraper_reach
         wanted = set().union(*map(selectors, rules + panels)) - {f"pulsar_operator_{each}" for each in elsewhere}
         assert len(wanted) > 30
         assert [name for name in wanted if not any(re.fullmatch(name, each) for each in known)] == []
-        assert [query for query in panels if not prometheus.query(query) and capped not in query] == []
+        assert [query for query in panels if not prometheus.query(query) and "guard_cap_bytes" not in query] == []
         alerts = until(
             lambda: [each for each in prometheus.get("alerts")["alerts"] if "watched" in str(each)], "an alert"
         )

@@ -32,6 +32,8 @@ class FakeKube:
         self.crash_after, self.on_crash = None, lambda: None
         self.webhook = lambda obj: obj
         self._version = 0
+        self.stale = {}
+        """For these kinds, reads are answered from an earlier state."""
 
     async def sleep(self, seconds):
         """On the simulated clock."""
@@ -80,11 +82,16 @@ class FakeKube:
         self.note_write(verb, obj["kind"], obj["metadata"]["name"])
 
     async def get(self, kind, namespace, name):
-        return _copy(self.objects.get((kind, name)))
+        return _copy(self.stale.get(kind, self.objects).get((kind, name)))
 
     async def list(self, kind, namespace, labelSelector=None, fieldSelector=None):
         wanted = dict([labelSelector.removesuffix(")").replace(" in (", "=").split("=")]) if labelSelector else {}
-        return [_copy(obj) for obj in self.all(kind) if wanted.items() <= obj["metadata"].get("labels", {}).items()]
+        found = (
+            [obj for key, obj in sorted(self.stale[kind].items()) if key[0] == kind]
+            if kind in self.stale
+            else self.all(kind)
+        )
+        return [_copy(obj) for obj in found if wanted.items() <= obj["metadata"].get("labels", {}).items()]
 
     async def apply(self, manifest):
         live = self.objects.get((manifest["kind"], manifest["metadata"]["name"]), {})

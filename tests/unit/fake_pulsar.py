@@ -67,23 +67,31 @@ class FakePulsar:
             nodes=dict(self.nodes),
         )
 
+    def _is_refused(self, action):
+        if isinstance(action, CreateNodes):
+            return znodes.INSTANCE_ID in action.nodes.keys() & self.nodes.keys()
+        if isinstance(action, SetVoters):
+            return action.version != len(self.voter_changes)
+        if isinstance(action, SetNode):
+            return self.nodes[action.path].version != action.version
+        return not {action.path, action.only_with or action.path} <= self.nodes.keys()
+
     async def write_metadata(self, ip, action):
+        if self._is_refused(action):
+            raise ZooKeeperError("rolled back")
         if isinstance(action, CreateNodes):
             self.initialisations += znodes.INSTANCE_ID in action.nodes
-            for path, data in action.nodes.items():
-                self.set(path, data)
+            for path in action.nodes.keys() - self.nodes.keys():
+                self.set(path, action.nodes[path])
         elif isinstance(action, SetNode):
-            assert self.nodes[action.path].version == action.version
             if action.path == znodes.RECOVERY_DELAY and action.data in (b"0", self.nodes[action.path].data):
                 self.storage.audit()
             self.set(action.path, action.data)
         elif isinstance(action, SetVoters):
-            assert (action.version, abs(len(action.servers) - self.voters)) == (len(self.voter_changes), 1)
+            assert abs(len(action.servers) - self.voters) == 1
             self.voters = len(action.servers)
             self.voter_changes.append(self.voters)
             assert self.quorum(), "the new voters have no quorum"
-        elif action.only_with and action.only_with not in self.nodes:
-            raise ZooKeeperError("rolled back")
         else:
             del self.nodes[action.path]
         self.kube.note_write("zookeeper", type(action).__name__, getattr(action, "path", ""))

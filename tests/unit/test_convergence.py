@@ -1,8 +1,6 @@
-"""Five properties that operators are known to get wrong."""
+"""Properties that operators are known to get wrong. Those under disturbance are in test_disturbances.py."""
 
 import base64
-import json
-import re
 from datetime import UTC, datetime
 
 import pytest
@@ -10,10 +8,10 @@ import pytest
 from pulsar_operator.api.cluster import ClusterSpec
 from pulsar_operator.api.crd import schema_of
 from pulsar_operator.api.names import Names
-from pulsar_operator.api.observation import CHILD_KINDS
 from pulsar_operator.pki import certificates
 from pulsar_operator.plan.credentials import needed_hosts
 from tests.unit.fake_kube import merge
+from tests.unit.outcome import outcome
 from tests.unit.world import World, is_ready, settled
 
 TIER_VALUES = {
@@ -29,12 +27,30 @@ TIER_VALUES = {
     "podTemplate.spec": {"priorityClassName": "high"},
     "config": {"someKey": 1},
 }
+PROXY_VALUES = TIER_VALUES | {
+    "replicas": 3,
+    "hostnames": ["pulsar.example.com"],
+    "tlsSecretName": "own-certificate",
+    "service.type": "NodePort",
+    "service.annotations": {"note": "hello"},
+    "service.loadBalancerClass": "example.com/balancer",
+    "service.loadBalancerSourceRanges": ["203.0.113.0/24"],
+    "service.externalTrafficPolicy": "Local",
+}
+BACKUP_VALUES = {
+    **{path: value for path, value in TIER_VALUES.items() if path.startswith("podTemplate")},
+    **dict.fromkeys(("bucket", "prefix", "region", "secretName"), "other"),
+    **dict.fromkeys(("every", "keepFor"), "1h"),
+    "endpoint": "https://s3.example",
+}
 EDITABLE = {
     **{
         f"{tier}.{path}": value
         for tier in ("zookeeper", "bookies", "autoRecovery", "brokers")
         for path, value in TIER_VALUES.items()
     },
+    **{f"proxy.{path}": value for path, value in PROXY_VALUES.items()},
+    **{f"backup.{path}": value for path, value in BACKUP_VALUES.items()},
     "version": "4.2.4",
     "image": "mirror/pulsar@sha256:0123",
     "zookeeper.replicas": 5,
@@ -76,6 +92,7 @@ NEED_MORE = {
         for name in ("replace", "replaceAfterNodeLoss")
     },
     "bookies.autoscale.max": "test_bookie_count.py",
+    **{f"backup.restore.{name}": "test_restore.py" for name in ("snapshot", "eraseNewerLedgers")},
     "delegations": "test_peers.py",
     "peers": "test_peers.py",
     "maintenanceWindows": "test_rolls.py",
@@ -94,6 +111,8 @@ def spec_with(path, value):
 def base_for(path):
     if path.startswith("brokers.autoscale."):
         return {"brokers": {"replicas": 2, "autoscale": {"min": 3, "max": 4, "scaleInAfter": "10s"}}}
+    if path.startswith(("proxy.", "backup.")):
+        return {"proxy": {"service": {"type": "LoadBalancer"}}, "backup": {"bucket": "snapshots", "secretName": "s3"}}
     if path.startswith("quorum."):
         return {"quorum": {"ensemble": 2, "write": 2, "ack": 1}}
     return {"zookeeper": {"log": {}}} if path.startswith("zookeeper.log.") else {}
@@ -107,23 +126,6 @@ def add_own_certificate(world):
     encoded = {key: base64.b64encode(value).decode() for key, value in data.items()}
     world.kube.put({"kind": "Secret", "metadata": {"name": "own-certificate"}, "data": encoded})
     return world
-
-
-def outcome(world, exact=False):
-    """The children and the running pods. Unless `exact`, random keys and the names made from them are left out."""
-    shape = [
-        [kind, obj["metadata"]["name"], obj.get("spec"), sorted(obj["data"]) if kind == "Secret" else obj.get("data")]
-        for kind in CHILD_KINDS
-        for obj in world.kube.all(kind)
-    ]
-    shape += sorted(
-        json.dumps([pod["owner"], pod["spec"]["containers"], is_ready(pod)]) for pod in world.kube.all("Pod")
-    )
-    text = json.dumps([shape, world.racks, world.holding() == {"Ready"}], indent=1, sort_keys=True)
-    text = text.replace(world.record.instance_id, "ID")
-    return (
-        text if exact else re.sub(r'(?<=broker-)\w{8}(?=\\?")|(?<=revision": ")\w{8}|(?<=trust": ")\w{8}', "HASH", text)
-    )
 
 
 def leaves(schema, path=""):
@@ -185,7 +187,7 @@ BAD = {
     },
     **{
         f"crashing {tier}": {tier: {"jvmOptions": ["-Xcrash"]}}
-        for tier in ("zookeeper", "bookies", "autoRecovery", "brokers")
+        for tier in ("zookeeper", "bookies", "autoRecovery", "brokers", "proxy")
     },
     **{
         f"unschedulable {tier}": {tier: {"resources": {"requests": {"cpu": 64}}}}
@@ -207,7 +209,9 @@ async def test_good_bad_good_keeps_serving_and_recovers_unaided(world, mistake):
     await world.declare(BAD[mistake]).settle()
     assert "Ready" in world.holding()
     assert world.holding() & {"Stalled", "Reconciling"}
-    assert sum(not is_ready(pod) for pod in world.kube.all("Pod")) <= (2 if mistake == "missing class" else 1)
+    assert sum(not is_ready(pod) for pod in world.kube.all("Pod")) <= (
+        2 if mistake in ("missing class", "crashing proxy") else 1
+    )
     await world.declare().settle()
     assert outcome(world, exact=True) == before
 
@@ -218,63 +222,6 @@ async def test_a_mistake_in_the_first_apply_is_cured_by_an_edit(mistake):
     assert world.holding() != {"Ready"}
     await world.declare({"bookies": {"replicas": 6}}).settle()
     assert world.holding() == {"Ready"}
-
-
-async def bring_up(crash_after):
-    world = World()
-    world.kube.crash_after = crash_after
-    return await world.declare().settle()
-
-
-async def lose_a_disk(crash_after):
-    world = await settled()
-    world.kube.crash_after = crash_after
-    world.storage.add(*world.record.bookies[:2])
-    world.delete_claims("journal-orders-bookie-1")
-    await world.settle()
-    return await world.finish()
-
-
-def edit_of_storage(name, before, after):
-    async def scenario(crash_after):
-        world = await settled(merge(LEAN, before))
-        for bookie in world.record.bookies:
-            world.storage.add(bookie)
-        world.kube.crash_after = crash_after
-        await world.declare(merge(LEAN, after)).settle()
-        return await world.finish(every=6)
-
-    return pytest.param(scenario, id=name)
-
-
-LEAN = {"zookeeper": {"replicas": 1}, "bookies": {"replicas": 1}, "brokers": {"replicas": 1}}
-EXPANDABLE = {"storageClassName": "expandable"}
-SINGLE_COPIES = {"quorum": {"ensemble": 1, "write": 1, "ack": 1}, "bookies": {"replicas": 3}}
-EDITS = [
-    edit_of_storage("upgrade", {}, {"version": "4.2.4", "bookies": {"replicas": 2}}),
-    edit_of_storage("scale-in", {"bookies": {"replicas": 3}}, {"bookies": {"replicas": 2}}),
-    edit_of_storage(
-        "replacement",
-        SINGLE_COPIES,
-        merge(SINGLE_COPIES, {"bookies": {"replicas": 2, "replace": ["orders-bookie-0-3181"]}}),
-    ),
-    edit_of_storage(
-        "growth", {"bookies": {"ledgers": EXPANDABLE}}, {"bookies": {"ledgers": EXPANDABLE | {"size": "1Ti"}}}
-    ),
-    edit_of_storage("new-zookeeper-disks", {}, {"zookeeper": {"data": {"size": "20Gi"}}}),
-]
-
-
-@pytest.mark.parametrize("scenario", [bring_up, lose_a_disk, *EDITS])
-async def test_a_crash_after_any_write_converges(scenario):
-    """No event is ever delivered here, so this is also the run in which every event is dropped."""
-    undisturbed = await scenario(None)
-    assert undisturbed.holding() == {"Ready"}
-    # An Event or the status changes nothing that a crash could leave half done.
-    for n in (n for n, (_, kind, _) in enumerate(undisturbed.kube.writes, 1) if kind not in ("Event", "PulsarCluster")):
-        crashed = await scenario(n)
-        assert outcome(crashed) == outcome(undisturbed), f"after write {n}: {undisturbed.kube.writes[n - 1]}"
-        assert crashed.pulsar.initialisations == 1
 
 
 async def test_a_pass_over_a_settled_cluster_writes_nothing_even_after_a_restart(world):

@@ -58,3 +58,25 @@ async def test_a_hanging_or_failing_cluster_stalls_no_other_and_no_event_is_need
         queue.add(("shop", name))
     await asyncio.wait_for(done.wait(), 30)
     assert (passes["hanging"], passes["gone"]) == (1, 1)
+
+
+async def test_slow_resources_take_no_worker_from_quick_ones(run, monkeypatch):
+    monkeypatch.setattr(queue_module, "SLOW_SECONDS", 0.01)
+    monkeypatch.setattr(queue_module, "WORKERS", 1)
+    passes, hanging, served = Counter(), asyncio.Event(), asyncio.Event()
+
+    async def reconcile(key):
+        passes[key] += 1
+        if key == ("quick",):
+            served.set()
+        elif passes[key] > 1:
+            hanging.set()
+            await asyncio.Future()
+        await asyncio.sleep(0.02)
+        return 0.001
+
+    queue = run(reconcile)
+    queue.add(("slow",))
+    await hanging.wait()
+    queue.add(("quick",))
+    await asyncio.wait_for(served.wait(), 30)

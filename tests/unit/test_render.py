@@ -45,7 +45,7 @@ async def test_config_values_arrive_as_text():
         "a\nauthenticationEnabled=false",
     ]
     assert conf["authenticationEnabled"] == "true"
-    assert conf["superUserRoles"] == "pulsar-operator-admin-1,pulsar-operator-broker-1,ann"
+    assert conf["superUserRoles"] == "pulsar-operator-admin-1,pulsar-operator-broker-1,pulsar-operator-proxy-1,ann"
 
 
 async def test_a_users_collector_replaces_ours_and_a_variable_in_a_flag_is_not_expanded():

@@ -64,6 +64,7 @@ class World:
         self.frozen, self.crashing = set(), set()
         self.reports = {}
         """Why the start script gives up on a pod's present claims, by claim."""
+        self.snapshots = {}
         self.expands = True
         self.started_at, self.restarts = {}, Counter()
         self.room_on_nodes = self.room_in_quota = math.inf
@@ -127,10 +128,13 @@ class World:
             if pod["spec"].get("nodeName") == name:
                 del self.kube.objects["Pod", pod["metadata"]["name"]]
 
+    async def run_pass(self, key):
+        await self.controller.reconcile(key)
+
     async def reconcile(self):
         key = self.namespace, "orders"
         try:
-            await self.controller.reconcile(key)
+            await self.run_pass(key)
         except Crash:
             self.restart_operator()
         self.advance(TICK_SECONDS)
@@ -245,9 +249,9 @@ class World:
             for gone in self.disks.pop(name):
                 for ledger in self.storage.on(gone):
                     assert self.storage.registered().intersection(ledger.ensembles[0]) - {gone}, "a last copy went"
-        for deployment in {pod["owner"] for pod in self.kube.all("Pod", "copier")}:
-            if ("Deployment", deployment) not in self.kube.objects:
-                del self.kube.objects["Pod", self.kube.all("Pod", "copier")[0]["metadata"]["name"]]
+        for pod in (pod for component in ("copier", "backup", "proxy") for pod in self.kube.all("Pod", component)):
+            if ("Deployment", pod["owner"]) not in self.kube.objects:
+                del self.kube.objects["Pod", pod["metadata"]["name"]]
 
     def _make_pod(self, owner, name, claims=()):
         template = owner["spec"]["template"]
@@ -366,6 +370,22 @@ class World:
         pod["registered"] = bookie_id
         return {"started": True, "ready": True}
 
+    def take_snapshot(self, name):
+        sessions = (f"{znodes.WRITABLE}/orders", f"{znodes.READ_ONLY}/")
+        self.snapshots[name] = {path: node for path, node in self.pulsar.nodes.items() if not path.startswith(sessions)}
+        self.pulsar.set(znodes.BACKUP, json.dumps({"snapshot": name, "time": f"{self.kube.now:%FT%TZ}"}).encode())
+
+    def _start_backup(self, container):
+        name = next((each["value"] for each in container["env"] if each["name"] == "RESTORE"), None)
+        if name and name not in self.snapshots:
+            return _crashing(f"pulsar-operator SnapshotUnusable {name}: it does not exist")
+        if name and self.pulsar.quorum() and znodes.INSTANCE_ID not in self.pulsar.nodes:
+            assert not any(map(is_ready, self.kube.all("Pod", "bookie"))), "a bookie would erase newer ledgers"
+            self.pulsar.nodes.update(self.snapshots[name])
+            hold = {"snapshot": name, "time": LONG_AGO, "firstLedger": 1 << 40, "held": True}
+            self.pulsar.set(znodes.RESTORED, json.dumps(hold).encode())
+        return {"started": True, "ready": True}
+
     def _process(self, pod, container):
         if "missing" in container["image"]:
             return _waiting("ImagePullBackOff")
@@ -377,6 +397,8 @@ class World:
             return _crashing()
         if container["name"] == "zookeeper":
             return self._start_zookeeper(pod)
+        if container["name"] == "backup":
+            return self._start_backup(container)
         if not is_ready(pod) and not (self.pulsar.quorum() and znodes.INSTANCE_ID in self.pulsar.nodes):
             return {}
         if container["name"] == "autorecovery" and znodes.RECOVERY_DELAY not in self.pulsar.nodes:

@@ -23,6 +23,7 @@ from pulsar_operator.controllers.act import act, announce
 from pulsar_operator.controllers.checks import Checks
 from pulsar_operator.controllers.cluster_log import CLUSTER
 from pulsar_operator.controllers.guard import GuardWatch
+from pulsar_operator.controllers.lookout import Lookout, is_at_rest
 from pulsar_operator.controllers.metrics import CLUSTER_METRICS
 from pulsar_operator.controllers.observe import observe
 from pulsar_operator.controllers.storage_watch import StorageWatch
@@ -35,15 +36,16 @@ from pulsar_operator.plan.link import link_for
 from pulsar_operator.plan.status import status_after, transitions
 
 RESYNC_SECONDS = 30
+REST_SECONDS_PER_CLUSTER, LONGEST_REST_SECONDS = 3, 900
 QUIET = timedelta(minutes=10)
 
 
-def _pause(status: ClusterStatus, seconds_unchanged: float) -> float:
+def _pause(status: ClusterStatus, seconds_unchanged: float, longest: float) -> float:
     """Nothing signals a change inside Pulsar, so it is polled: often while things move, less as they stay the same."""
     reconciling = status.condition("Reconciling")
     if reconciling and reconciling.status == "True":
         return min(1 + seconds_unchanged / 20, RESYNC_SECONDS)
-    return RESYNC_SECONDS
+    return max(RESYNC_SECONDS, min(2 * seconds_unchanged, longest))
 
 
 @dataclass
@@ -54,6 +56,7 @@ class Memory:
     storage: StorageWatch
     traffic: TrafficWatch
     guard: GuardWatch
+    lookout: Lookout
     watching: list[asyncio.Task[None]]
     history: History | None = None
     applied: dict[tuple[str, str], str] = field(default_factory=dict)
@@ -94,7 +97,9 @@ class ClusterController:
             )
             guard = GuardWatch(self._kube, self._pulsar, self._clock, wake, lambda: len(self.memories))
             loops = [self._spawn(traffic.run()), self._spawn(guard.run())]
-            self.memories[key] = Memory(Checks(wake), storage, traffic, guard, loops)
+            self.memories[key] = Memory(
+                Checks(wake), storage, traffic, guard, Lookout(self._kube, self._pulsar, wake), loops
+            )
         return self.memories[key]
 
     def _forget(self, key: ClusterKey) -> None:
@@ -102,6 +107,7 @@ class ClusterController:
             forgotten.checks.forget_unasked()
             forgotten.storage.stop()
             forgotten.guard.stop()
+            forgotten.lookout.stop()
             for loop in forgotten.watching:
                 loop.cancel()
         CLUSTER_METRICS.forget(key)
@@ -141,6 +147,7 @@ class ClusterController:
             return None
         CLUSTER.set("/".join(key))
         memory = self._memory(key)
+        memory.lookout.stop()
         seen, plan = await self._plan(memory, resource)
 
         failure: Exception | None = None
@@ -166,4 +173,10 @@ class ClusterController:
                     await announce(kube, resource, news, seen.now)
         if failure:
             raise failure
-        return 0.1 if plan.actions else _pause(status, time.monotonic() - memory.last_change)
+        return 0.1 if plan.actions else self._rest(memory, seen, plan, status)
+
+    def _rest(self, memory: Memory, seen: Observation, plan: Plan, status: ClusterStatus) -> float:
+        longest = min(REST_SECONDS_PER_CLUSTER * len(self.memories), LONGEST_REST_SECONDS) * is_at_rest(plan, status)
+        if (pause := _pause(status, time.monotonic() - memory.last_change, longest)) > RESYNC_SECONDS:
+            memory.lookout.start(seen)
+        return pause

@@ -57,18 +57,17 @@ async def _surroundings(kube: Kube, warnings: Warnings, seen: Observation) -> No
             seen.zones[name] = node["metadata"].get("labels", {}).get(ZONE_LABEL)
             seen.allocatable[name] = node.get("status", {}).get("allocatable", {})
 
+    seen.users_secrets = await users_secrets(kube, namespace, seen.resource["spec"])
     pending = any(pod.get("status", {}).get("phase") == "Pending" for pod in seen.objects["Pod"].values())
     stateful_sets = seen.objects["StatefulSet"].values()
     if pending or any(live.get("status", {}).get("replicas", 0) < live["spec"]["replicas"] for live in stateful_sets):
         seen.warnings = await warnings.of(namespace)
 
 
-async def _users_secrets(kube: Kube, seen: Observation) -> None:
-    spec = seen.resource["spec"]
+async def users_secrets(kube: Kube, namespace: str, spec: Object) -> dict[str, dict[str, bytes]]:
     certificates = spec.get("security", {}).get("tls", {}).get("secretName"), spec.get("proxy", {}).get("tlsSecretName")
-    for name in filter(None, {*certificates, *(peer.get("secretName") for peer in spec.get("peers", []))}):
-        if found := await kube.get("Secret", seen.names.namespace, name):
-            seen.users_secrets[name] = secret_data(found)
+    names = filter(None, {*certificates, *(peer.get("secretName") for peer in spec.get("peers", []))})
+    return {name: secret_data(found) for name in names if (found := await kube.get("Secret", namespace, name))}
 
 
 async def _pod_monitors(kube: Kube, seen: Observation, selector: str) -> None:
@@ -146,7 +145,6 @@ async def observe(
     await _kept_objects(kube, seen)
     await asyncio.gather(
         _surroundings(kube, warnings, seen),
-        _users_secrets(kube, seen),
         observe_volumes(kube, seen),
         _pod_monitors(kube, seen, selector),
         observe_peers(kube, seen),

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import aiohttp
+import msgspec
 from kubernetes.aio import config
 from kubernetes.aio.client import ApiClient
 from prometheus_client import Counter
@@ -17,6 +18,9 @@ from pulsar_operator.api.fields import Object
 from pulsar_operator.api.names import API_VERSION, OPERATOR
 
 TIMEOUT_SECONDS = 15
+JSON = "application/json"
+METADATA_ONLY = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
+PAGE = 200
 PROMETHEUS_GROUP = "monitoring.coreos.com"
 WRITES = Counter("pulsar_operator_kubernetes_writes", "Writes sent to the Kubernetes API", ["kind"])
 
@@ -86,9 +90,9 @@ class Kube:
         self._api = api
 
     async def _request(
-        self, method: str, path: str, body: object = None, content_type: str = "application/json", **query: str
+        self, method: str, path: str, body: object = None, content_type: str = JSON, accept: str = JSON, **query: str
     ) -> Object:
-        headers = {"Content-Type": content_type, "Accept": "application/json"}
+        headers = {"Content-Type": content_type, "Accept": accept}
         _, url, headers, _, _ = await self._api.param_serialize(
             method, path, query_params=list(query.items()), header_params=headers, auth_settings=["BearerToken"]
         )
@@ -102,13 +106,13 @@ class Kube:
             raise ApiError(
                 response.status, json.loads(text).get("message") if is_status else text[:200].decode(errors="replace")
             )
-        return dict(json.loads(text))
+        return dict(msgspec.json.decode(text))
 
     async def _write(
-        self, method: str, path: str, kind: str, body: object, content_type: str = "application/json", **query: str
+        self, method: str, path: str, kind: str, body: object, content_type: str = JSON, **query: str
     ) -> Object:
         WRITES.labels(kind).inc()
-        return await self._request(method, path, body, content_type, fieldManager=OPERATOR, **query)
+        return await self._request(method, path, body, content_type, JSON, fieldManager=OPERATOR, **query)
 
     async def _optional(self, path: str) -> Object | None:
         try:
@@ -125,8 +129,19 @@ class Kube:
         found = await self._optional(_path(kind, namespace, name))
         return found and trimmed(kind, found)
 
+    async def list_metadata(self, kind: str, namespace: str | None) -> list[Object]:
+        """Names and versions only."""
+        found: list[Object] = []
+        query = {"limit": str(PAGE)}
+        while query.get("continue") != "":
+            page = await self._request("GET", _path(kind, namespace), None, JSON, METADATA_ONLY, **query)
+            keys = ("namespace", "name", "resourceVersion")
+            found += ({key: item["metadata"][key] for key in keys} for item in page["items"] or ())
+            query["continue"] = page["metadata"].get("continue", "")
+        return found
+
     async def list(self, kind: str, namespace: str | None, **selectors: str) -> list[Object]:
-        found = await self._request("GET", _path(kind, namespace), None, "application/json", **selectors)
+        found = await self._request("GET", _path(kind, namespace), None, JSON, JSON, **selectors)
         return [trimmed(kind, item) for item in found["items"]]
 
     async def apply(self, manifest: Object) -> Object:

@@ -41,18 +41,18 @@ class Operator:
         self._kube, self._lease_kube, self._settings = kube, lease_kube, settings
         self.is_ready = False
 
-    async def _clusters(self) -> list[ClusterKey]:
-        """A listed namespace may have been deleted, with the operator's role in it. The others are still served."""
+    async def _clusters(self) -> dict[ClusterKey, str]:
+        """With their versions. A listed namespace may have been deleted, with the operator's role in it."""
         found, failures, scopes = [], [], self._settings.watch_namespaces or (None,)
         for scope in scopes:
             try:
-                found += await self._kube.list("PulsarCluster", scope)
+                found += await self._kube.list_metadata("PulsarCluster", scope)
             except ApiError as error:
                 log.warning("cannot list PulsarClusters; are the definition and the roles installed? %s", error)
                 failures.append(error)
         if len(failures) == len(scopes):
             raise failures[0]
-        return [(cluster["metadata"]["namespace"], cluster["metadata"]["name"]) for cluster in found]
+        return {(each["namespace"], each["name"]): each["resourceVersion"] for each in found}
 
     async def _environment(self) -> Environment:
         settings = self._settings
@@ -70,13 +70,15 @@ class Operator:
         )
 
     async def _resync(self, queue: WorkQueue[ClusterKey], controller: ClusterController) -> None:
+        versions: dict[ClusterKey, str] = {}
         while True:
             with suppress(ApiError):
                 has_prometheus = await self._kube.serves_group(PROMETHEUS_GROUP)
                 controller.environment = replace(controller.environment, has_prometheus=has_prometheus)
             with suppress(ApiError):
-                for key in await self._clusters():
-                    queue.add(key)
+                earlier, versions = versions, await self._clusters()
+                for key, version in versions.items():
+                    (queue.add if earlier.get(key, version) == version else queue.wake)(key)
             await asyncio.sleep(RESYNC_SECONDS)
 
     async def _lead(self, lease: Lease, environment: Environment) -> None:
@@ -122,7 +124,7 @@ async def serve(settings: Settings) -> None:
     loop, task = asyncio.get_running_loop(), asyncio.current_task()
     assert task
     # Every pass may be in a ZooKeeper call, and name lookups need threads too.
-    loop.set_default_executor(ThreadPoolExecutor(2 * WORKERS))
+    loop.set_default_executor(ThreadPoolExecutor(3 * WORKERS))
     for stop in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(stop, task.cancel)
     with suppress(asyncio.CancelledError):

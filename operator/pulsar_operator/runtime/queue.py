@@ -20,6 +20,7 @@ PASSES = Histogram("pulsar_operator_pass_seconds", "How long a pass over one res
 FAILURES = Counter("pulsar_operator_pass_failures", "Passes that ended in an error")
 
 WORKERS = 32
+SLOW_SECONDS = 2
 PASS_TIMEOUT_SECONDS = 60
 MAX_BACKOFF_SECONDS = 30
 # One change brings a burst of events.
@@ -35,7 +36,7 @@ class WorkQueue(Generic[Key]):
         self._new: asyncio.Queue[Key] = asyncio.Queue()
         self._workers = WeakValueDictionary[object, asyncio.Semaphore]()
         self.lane: Callable[[Key], object] = lambda _: None
-        """Each lane has workers of its own."""
+        """Each lane has workers of its own, and others for resources whose last pass was slow."""
 
     def wake(self, key: Key) -> None:
         if key in self._due:
@@ -54,15 +55,18 @@ class WorkQueue(Generic[Key]):
                 loops.create_task(self._serve(await self._new.get(), reconcile))
 
     async def _serve(self, key: Key, reconcile: Callable[[Key], Awaitable[float | None]]) -> None:
-        due, backoff = self._due[key], DEBOUNCE_SECONDS
+        due, backoff, took = self._due[key], DEBOUNCE_SECONDS, 0.0
         while True:
             try:
-                workers = self._workers.setdefault(self.lane(key), asyncio.Semaphore(WORKERS))
+                workers = self._workers.setdefault((self.lane(key), took > SLOW_SECONDS), asyncio.Semaphore(WORKERS))
                 async with workers, asyncio.timeout(PASS_TIMEOUT_SECONDS):
                     due.clear()
                     started = time.monotonic()
-                    pause = await reconcile(key)
-                PASSES.observe(time.monotonic() - started)
+                    try:
+                        pause = await reconcile(key)
+                    finally:
+                        took = time.monotonic() - started
+                PASSES.observe(took)
                 backoff = DEBOUNCE_SECONDS
             except Exception as error:
                 _report(key, error)

@@ -25,6 +25,7 @@ def _configured(
     registry, settings = kopf.OperatorRegistry(), kopf.OperatorSettings()
     settings.scanning.disabled = True
     settings.posting.enabled = False
+    settings.watching.chunk_size = 50
     settings.watching.server_timeout = 300
     settings.watching.client_timeout = 310
     settings.networking.connect_timeout = 10

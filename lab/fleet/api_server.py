@@ -1,0 +1,64 @@
+"""An API server of its own, without the controllers, scheduler and kubelets that would act on the pods."""
+
+import json
+import os
+import secrets
+import subprocess
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from lab.kubectl import ROOT, CommandError, create_definitions, run, until
+
+
+def _kubeconfig(token: str) -> str:
+    cluster = {"server": "https://127.0.0.1:6443", "insecure-skip-tls-verify": True}
+    return json.dumps(
+        {
+            "clusters": [{"name": "fleet", "cluster": cluster}],
+            "users": [{"name": "fleet", "user": {"token": token}}],
+            "contexts": [{"name": "fleet", "context": {"cluster": "fleet", "user": "fleet"}}],
+            "current-context": "fleet",
+        }
+    )
+
+
+def _is_ready() -> bool:
+    with suppress(CommandError):
+        return bool(run("kubectl", "get", "--raw", "/readyz"))
+    return False
+
+
+@contextmanager
+def api_server(hosts: list[str]) -> Iterator[Path]:
+    """The process must be alone in its network and mount namespaces. `hosts` come to resolve to the loopback."""
+    with TemporaryDirectory(dir="/dev/shm") as name, ExitStack() as stack:
+        home, token = Path(name), secrets.token_hex()
+        (home / "hosts").write_text("".join(f"127.0.0.1 {host}\n" for host in ("localhost", *hosts)))
+        (home / "tokens").write_text(f"{token},admin,admin,system:masters\n")
+        (home / "kubeconfig").write_text(_kubeconfig(token))
+        os.environ["KUBECONFIG"] = f"{home}/kubeconfig"
+        run("ip", "link", "set", "lo", "up")
+        run("mount", "--bind", f"{home}/hosts", "/etc/hosts")
+        run("openssl", "genrsa", "-out", f"{home}/key", "2048")
+        flags = {
+            "etcd-servers": "http://127.0.0.1:2379",
+            "advertise-address": "192.0.2.1",
+            "cert-dir": home,
+            "token-auth-file": home / "tokens",
+            "service-cluster-ip-range": "10.96.0.0/16",
+            "service-account-issuer": "https://fleet",
+            "service-account-key-file": home / "key",
+            "service-account-signing-key-file": home / "key",
+            "disable-admission-plugins": "ServiceAccount",
+        }
+        commands = (
+            ["etcd", f"--data-dir={home}/etcd", f"--quota-backend-bytes={8 << 30}"],
+            ["kube-apiserver", *(f"--{flag}={value}" for flag, value in flags.items())],
+        )
+        for command in commands:
+            stack.callback(stack.enter_context(subprocess.Popen(command, stderr=subprocess.DEVNULL)).kill)
+        until(_is_ready, "the API server")
+        create_definitions("\n---\n".join(each.read_text() for each in (ROOT / "crds").iterdir()))
+        yield home

@@ -1,0 +1,28 @@
+import json
+import re
+
+from pulsar_operator.api.observation import CHILD_KINDS
+from tests.unit.world import is_ready
+
+
+def outcome(world, exact=False):
+    """The children and the running pods. Unless `exact`, random keys and the names made from them are left out."""
+    shape = [
+        [
+            kind,
+            obj["metadata"]["name"],
+            obj.get("spec"),
+            obj["metadata"].get("annotations", {}).get("note"),
+            sorted(obj["data"]) if kind == "Secret" else obj.get("data"),
+        ]
+        for kind in CHILD_KINDS
+        for obj in world.kube.all(kind)
+    ]
+    shape += sorted(
+        json.dumps([pod["owner"], pod["spec"]["containers"], is_ready(pod)]) for pod in world.kube.all("Pod")
+    )
+    text = json.dumps([shape, world.racks, world.holding() == {"Ready"}], indent=1, sort_keys=True)
+    text = text.replace(world.record.instance_id, "ID")
+    return (
+        text if exact else re.sub(r'(?<=broker-)\w{8}(?=\\?")|(?<=revision": ")\w{8}|(?<=trust": ")\w{8}', "HASH", text)
+    )

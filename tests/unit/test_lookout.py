@@ -1,0 +1,39 @@
+import asyncio
+
+import pytest
+
+from pulsar_operator.controllers import cluster, lookout
+from tests.unit.test_convergence import add_own_certificate
+from tests.unit.world import settled
+
+KEY = ("shop", "orders")
+
+
+async def resting(monkeypatch, spec=None):
+    """As one of hundreds, and unchanged for an hour."""
+    monkeypatch.setattr(cluster, "REST_SECONDS_PER_CLUSTER", 600)
+    monkeypatch.setattr(lookout, "LOOK_SECONDS", 0.001)
+    world, woken = add_own_certificate(await settled()), asyncio.Event()
+    await (await world.declare(spec).settle()).run(3600, every=120)
+    memory = world.controller.memories[KEY]
+    memory.last_change, memory.lookout._wake = memory.last_change - 3600, woken.set
+    return world, await world.controller.reconcile(KEY), woken
+
+
+@pytest.mark.parametrize("change", ["a bookie turns read-only", "copies are missing", "a certificate is renewed"])
+async def test_what_no_watch_reports_ends_a_rest(monkeypatch, change):
+    world, pause, woken = await resting(monkeypatch, {"proxy": {"tlsSecretName": "own-certificate"}})
+    await asyncio.sleep(0.05)
+    assert (pause, woken.is_set()) == (600, False)
+    if "read-only" in change:
+        world.pulsar.register(world.record.bookies[0].id, read_only=True)
+    elif "copies" in change:
+        world.pulsar.under_replicated = True
+    else:
+        add_own_certificate(world)
+    await asyncio.wait_for(woken.wait(), 30)
+
+
+async def test_a_cluster_with_an_autoscaler_never_rests(monkeypatch):
+    _, pause, _ = await resting(monkeypatch, {"brokers": {"autoscale": {"min": 3, "max": 4}}})
+    assert pause == cluster.RESYNC_SECONDS
