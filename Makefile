@@ -36,7 +36,7 @@ e2e: lab
 	$(RUN) pytest tests/e2e -v --durations=10
 
 drills: lab
-	PULSAR_VERSION=$(UPGRADE_VERSION) lab/lab up
+	PULSAR_VERSION=$(UPGRADE_VERSION) LAB_PACKAGES="argocd-cli=3 redis-server" lab/lab up
 	UPGRADE_VERSION=$(UPGRADE_VERSION) $(RUN) pytest tests/drills -v --durations=0
 
 benchmark: lab

@@ -51,9 +51,13 @@ def test_a_client_has_the_rights_of_its_own_token_and_none_without_one(cluster):
     app.ready("User", "outsider", permissions=[place | {"topic": "allowed", "actions": ["produce", "consume"]}])
     user = outside(cluster, token=app.secret("outsider")["token"])
     assert cluster.client.call("send", user, topic="allowed", count=3) == [0, 1, 2]
-    for connection, topic in ((user, "proxied"), (outside(cluster, token=None), "allowed")):
-        with pytest.raises(CommandError, match=r"Authorization|Authentication|ConnectError"):
-            cluster.client.call("send", connection, topic=topic, count=1, timeout=5)
+    # The client tries again and again to connect without a token.
+    for connection, topic, error in (
+        (user, "proxied", "AuthorizationError"),
+        (outside(cluster, token=None), "allowed", "Timeout"),
+    ):
+        with pytest.raises(CommandError, match=error):
+            cluster.client.call("send", connection, topic=topic, count=1, timeout=10)
         assert cluster.client.call("admin", connection, path="/admin/v2/tenants")[0] in (401, 403)
 
 
