@@ -105,6 +105,7 @@ def test_after_a_restore_earlier_messages_are_read_and_new_ones_published(cluste
     cluster.assert_nothing_lost()
     cluster.send("afterwards", 50)
     assert min(ledger.id for ledger in cluster.ledgers() if "afterwards" in ledger.topic) > 2**32
+    assert min(int(path[-10:]) for path in cluster.znodes("/counters") if path[-10:].isdecimal()) >= 5000
     cluster.call("send", topic="consumed", count=2)
     assert cluster.call("receive", topic="consumed", count=2)[-1] == 1
 

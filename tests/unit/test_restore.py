@@ -107,3 +107,42 @@ async def test_a_crash_after_any_write_still_restores():
     for n, (_, kind, _) in enumerate(await restore(None), 1):
         if kind not in ("Event", "PulsarCluster"):
             await restore(n)
+
+
+async def test_no_bookie_loses_its_claims_under_the_hold():
+    world = await (await without_zookeeper()).declare(backup(snapshot=SNAPSHOT)).settle()
+    fewer = {"bookies": {"replicas": 3, "replace": [world.record.bookies[0].id]}}
+    await (await world.declare(backup(snapshot=SNAPSHOT) | fewer).run(300, every=10)).settle()
+    assert ("Deferred" in reasons(world), world.deleted("PersistentVolumeClaim")) == (True, [])
+    await world.declare(backup(snapshot=SNAPSHOT, eraseNewerLedgers=True) | fewer).finish()
+    assert (world.holding(), len(world.record.bookies)) == ({"Ready"}, 3)
+
+
+async def test_consent_that_is_left_from_an_earlier_restore_does_not_count():
+    world = await (await without_zookeeper()).declare(backup(snapshot=SNAPSHOT, eraseNewerLedgers=True)).settle()
+    assert ("remove eraseNewerLedgers" in world.condition("Stalled")["message"], world.pulsar.quorum()) == (True, [])
+
+
+async def test_a_request_that_was_refused_does_not_begin_when_zookeeper_is_lost_later():
+    world = await (await without_zookeeper("no claim")).declare(backup(snapshot=SNAPSHOT)).settle()
+    world.delete_claims("zookeeper")
+    await world.settle()
+    assert ("RestoreRefused" in reasons(world), world.pulsar.quorum()) == (True, [])
+
+
+async def test_metadata_that_lacks_only_its_instance_id_is_not_replaced():
+    world = await without_zookeeper("no claim")
+    del world.pulsar.nodes[znodes.INSTANCE_ID]
+    await world.declare(backup(snapshot=SNAPSHOT)).settle()
+    assert ("RestoreRefused" in reasons(world), znodes.RESTORED in world.pulsar.nodes) == (True, False)
+
+
+async def test_holds_that_are_in_a_snapshot_end_too():
+    world = await settled(backup())
+    held = {"autoSkipNonRecoverableData": "true", "loadBalancerSheddingEnabled": "false"}
+    world.pulsar.set(znodes.DYNAMIC_SETTINGS, json.dumps(held).encode())
+    world.take_snapshot(SNAPSHOT)
+    world.delete_claims("zookeeper")
+    await world.declare(backup(snapshot=SNAPSHOT)).settle()
+    await world.declare(backup(snapshot=SNAPSHOT, eraseNewerLedgers=True)).settle()
+    assert (world.holding(), world.brokers.settings) == ({"Ready"}, {})

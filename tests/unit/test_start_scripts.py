@@ -159,7 +159,7 @@ def test_an_earlier_identitys_data_goes_only_once_its_cookie_has(disks, cookies,
 def test_half_a_server_is_set_aside_and_only_when_a_quorum_can_refill_it(server, tmp_path, lost, kept):
     run_once(server, tmp_path)
     (tmp_path / lost).rename(tmp_path / "gone")
-    with pytest.raises(SystemExit, match="EmptyDisk"):
+    with pytest.raises(SystemExit, match="HalfEmpty"):
         server(bootstrap=True)
     assert (tmp_path / kept / "version-2").exists()
     assert not server(quorum=True)

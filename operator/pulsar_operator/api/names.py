@@ -24,6 +24,7 @@ LEAVING_ANNOTATION = f"{GROUP}/leaving"
 RELEASE_ANNOTATION = f"{GROUP}/release"
 STRANDED_ANNOTATION = f"{GROUP}/stranded"
 NO_EVICTION_ANNOTATION = f"{GROUP}/no-eviction-because"
+ERASES_ANNOTATION = f"{GROUP}/erases-before"
 TRUST_ANNOTATION = f"{GROUP}/trust"
 NO_ROOM_ANNOTATION = f"{GROUP}/no-room"
 

@@ -50,6 +50,8 @@ class Restoring(Model):
     stale_pods: tuple[str, ...] = ()
     """The UIDs of those that knew the lost metadata. All must be gone before the snapshot is loaded."""
     done: bool = False
+    refused: bool = False
+    """It was asked for beside living metadata, so it must not begin when that is lost later."""
 
 
 class Layout(Model):

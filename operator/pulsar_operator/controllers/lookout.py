@@ -17,11 +17,10 @@ LOOK_SECONDS = 30
 
 
 def is_at_rest(plan: Plan, status: ClusterStatus) -> bool:
-    """An autoscaler decides in passes, so it never is."""
+    """Only passes let an autoscaler decide, and follow the keys of peers."""
     spec, reasons = plan.cluster and plan.cluster.spec, {each.reason for each in status.conditions or ()}
-    return bool(
-        spec and {"Settled", "FullRedundancy"} <= reasons and not (spec.brokers.autoscale or spec.bookies.autoscale)
-    )
+    needs_passes = not spec or spec.brokers.autoscale or spec.bookies.autoscale or spec.peers
+    return {"Settled", "FullRedundancy"} <= reasons and not needs_passes
 
 
 class Lookout:

@@ -42,7 +42,7 @@ def _of_container(pod: Pod, container: Object, tier: str) -> Blocker:
 
 def _of_pod(seen: Observation, pod: Pod, tier: str) -> Iterator[Blocker]:
     if report := pod.report:
-        is_healed = report.reason in ("DiskLost", "EmptyDisk", "NotAVoter") or (
+        is_healed = report.reason in ("DiskLost", "EmptyDisk", "HalfEmpty", "NotAVoter") or (
             report.reason == "DiskFull" and seen.metadata
         )
         yield Blocker(report.reason, f"Pod {pod.name}: {report.message}", not is_healed)

@@ -150,7 +150,7 @@ def _converge(seen: Observation, spec: ClusterSpec) -> Plan:
     settings = holds.wanted_settings(cluster, rolls.brokers.moves_bundles)
     if trusted := identity.trusted_metadata(seen, record):
         record = cluster.record.but(declared=dynamic_settings(spec.brokers.config) or None)
-        settings |= holds.guard_settings(seen, record, trusted) | restore.broker_settings(trusted)
+        settings |= holds.guard_settings(seen, record, trusted) | holds.restore_settings(trusted)
         cluster = replace(cluster, record=holds.with_overrides(record, trusted, settings))
     plan = Plan(cluster.record, cluster, decision=decision, needs_survey=members.needs_survey)
     plan.refusals += [*members.refusals, *volumes.refusals(seen, spec), *credentials.refusals, *misnamed]

@@ -18,7 +18,26 @@ from pulsar_operator.render.broker_conf import BUNDLES_KEY
 
 CORDON = f"{OPERATOR}-cordon"
 TOPIC_BYTES, TOPIC_MESSAGES = "maxPublishRatePerTopicInBytes", "maxPublishRatePerTopicInMessages"
+_SKIPPING = "autoSkipNonRecoverableData"
 _SHEDDING = ("loadBalancerSheddingEnabled", "loadBalancerAutoUnloadSplitBundlesEnabled")
+
+
+def keeps_newer_ledgers(metadata: Metadata) -> bool:
+    """Since a restore, bookies have ledgers that the metadata lacks."""
+    return bool(stored_document(metadata, znodes.RESTORED).get("held"))
+
+
+def restore_settings(metadata: Metadata) -> dict[str, str]:
+    """A snapshot names ledgers that have since been consumed and erased. A subscription would stop at the first."""
+    return {_SKIPPING: "true"} if keeps_newer_ledgers(metadata) else {}
+
+
+def with_holds_reclaimed(record: Record, metadata: Metadata) -> Record:
+    """A snapshot brings back the holds of its time, which must not pass for the user's settings."""
+    stored = stored_document(metadata, znodes.DYNAMIC_SETTINGS)
+    found = {key: (str(stored[key]),) for key in (_SKIPPING, *_SHEDDING) if key in stored}
+    overridden = dict.fromkeys(found, "") | (record.overridden or {})
+    return record.but(overridden=overridden or None, written=(record.written or {}) | found or None)
 
 
 def limit_in(settings: Object, key: str) -> int | None:

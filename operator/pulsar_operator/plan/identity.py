@@ -116,7 +116,9 @@ def trusted_metadata(seen: Observation, record: Record | None) -> Metadata | Non
 
 
 def empty_zookeepers(seen: Observation) -> list[Pod]:
-    return [pod for pod in seen.pods(Component.ZOOKEEPER) if pod.report and pod.report.reason == "EmptyDisk"]
+    """Those that have lost any of their disks."""
+    pods = seen.pods(Component.ZOOKEEPER)
+    return [pod for pod in pods if pod.report and pod.report.reason in ("EmptyDisk", "HalfEmpty")]
 
 
 def lost_metadata(seen: Observation, record: Record) -> Refusal | None:

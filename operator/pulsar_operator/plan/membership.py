@@ -6,6 +6,7 @@ from pulsar_operator.api.observation import Metadata, Observation
 from pulsar_operator.api.record import Record
 from pulsar_operator.plan import bookies, discards, emptying, lost_disks
 from pulsar_operator.plan.bookie_count import wanted_bookies, with_growth
+from pulsar_operator.plan.holds import keeps_newer_ledgers
 from pulsar_operator.plan.members import Change, note_stranded, replacements, unknown_members
 from pulsar_operator.plan.voters import change_voters
 
@@ -25,6 +26,18 @@ def _joined(first: Change, second: Change) -> Change:
     )
 
 
+def _keeping_all_bookies(
+    seen: Observation, spec: ClusterSpec, record: Record, metadata: Metadata, has_replacements: bool
+) -> Change:
+    """No survey can tell that a bookie is empty, while it has ledgers that the metadata lacks."""
+    change = lost_disks.heal(seen, record, metadata, [])
+    change = _joined(change, change_voters(seen, spec, change.record, metadata))
+    change.actions += emptying.recall(seen, change.record, None)
+    if has_replacements or record.bookie_pods(0) > wanted_bookies(spec, record):
+        change.deferred = "a bookie's disks are to go; waiting for spec.backup.restore.eraseNewerLedgers"
+    return change
+
+
 def _step(seen: Observation, spec: ClusterSpec, record: Record, metadata: Metadata) -> Change:
     if record.discard:
         again = emptying.empty_again(seen, spec, record, metadata, record.discard)
@@ -33,6 +46,8 @@ def _step(seen: Observation, spec: ClusterSpec, record: Record, metadata: Metada
         healing = lost_disks.heal(seen, finishing.record, metadata, [])
         return _joined(finishing, healing)
     pending = replacements(seen, spec, record, Component.BOOKIE)
+    if keeps_newer_ledgers(metadata):
+        return _keeping_all_bookies(seen, spec, record, metadata, bool(pending))
     change = lost_disks.heal(seen, record, metadata, [each for each in pending if each.is_given_up])
     if not change.record.discard:
         change = _joined(change, change_voters(seen, spec, change.record, metadata))

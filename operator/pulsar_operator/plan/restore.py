@@ -11,6 +11,7 @@ from pulsar_operator.api.names import COPIER, Component
 from pulsar_operator.api.observation import Metadata, Observation
 from pulsar_operator.api.pods import Pod
 from pulsar_operator.api.record import Record, Restoring
+from pulsar_operator.plan import holds
 from pulsar_operator.plan.identity import empty_zookeepers, trusted_metadata
 from pulsar_operator.plan.members import Change
 from pulsar_operator.plan.metadata import stored_document, write_document
@@ -27,29 +28,41 @@ def _refused(record: Record, why: str) -> Change:
     return Change(record, refusals=[Refusal(f"{FIELD}: {why}", "RestoreRefused")])
 
 
-def _begin(seen: Observation, record: Record, snapshot: str) -> Change:
+def _holder_of_data(seen: Observation) -> Pod | None:
+    if seen.metadata and not (seen.metadata.instance_id or seen.metadata.clusters or seen.metadata.cookies):
+        return None
+    pods = seen.pods(Component.ZOOKEEPER)
+    return next((pod for pod in pods if pod.started or (pod.report and pod.report.reason == "HalfEmpty")), None)
+
+
+def _begin(seen: Observation, record: Record, wanted: Restore) -> Change:
+    snapshot = wanted.snapshot
     if metadata := trusted_metadata(seen, record):
-        if stored_document(metadata, znodes.RESTORED).get("snapshot") == snapshot:
-            return Change(record.but(restore=Restoring(snapshot=snapshot, done=True)))
-        return _refused(record, "ZooKeeper has this cluster's metadata, which is newer than any snapshot. Remove it")
-    if not seen.metadata or seen.metadata.instance_id:
-        if holder := next((pod for pod in seen.pods(Component.ZOOKEEPER) if pod.started), None):
-            return _refused(
-                record,
-                f"{holder.name} has data, which may be newer than the snapshot. To give that up, "
-                "delete all of its claims and then its pod",
-            )
-        if len(empty_zookeepers(seen)) < record.zookeeper_members:
-            return Change(record, progress="checking that every ZooKeeper server has empty disks")
+        is_done = stored_document(metadata, znodes.RESTORED).get("snapshot") == snapshot
+        return _ended(record.but(restore=Restoring(snapshot=snapshot, done=True, refused=not is_done)))
+    if wanted.erase_newer_ledgers:
+        return _refused(record, "remove eraseNewerLedgers, until you have seen what this restore has lost")
+    if holder := _holder_of_data(seen):
+        cure = "To give that up, delete all of its claims and then its pod"
+        return _refused(record, f"{holder.name} has data, which may be newer than the snapshot. {cure}")
+    if not seen.metadata and len(empty_zookeepers(seen)) < record.zookeeper_members:
+        return Change(record, progress="checking that every ZooKeeper server has empty disks")
     stale = tuple(pod.uid for pod in _clients_of_zookeeper(seen))
     change = _go_on(seen, record, Restoring(snapshot=snapshot, stale_pods=stale))
     change.actions.append(Announce("Restoring", f"Restoring ZooKeeper from {snapshot}, as {FIELD} asks", True))
     return change
 
 
+def _ended(record: Record) -> Change:
+    if record.restore and record.restore.refused:
+        return _refused(record, "when it was set, ZooKeeper had metadata that is newer than any snapshot. Remove it")
+    return Change(record)
+
+
 def _go_on(seen: Observation, record: Record, restoring: Restoring) -> Change:
-    if trusted_metadata(seen, record):
-        return Change(record.but(restore=Restoring(snapshot=restoring.snapshot, done=True)))
+    if metadata := trusted_metadata(seen, record):
+        done = record.but(restore=Restoring(snapshot=restoring.snapshot, done=True))
+        return Change(holds.with_holds_reclaimed(done, metadata))
     stale = [pod for pod in _clients_of_zookeeper(seen) if pod.uid in restoring.stale_pods]
     record = record.but(restore=restoring.but(stale_pods=tuple(pod.uid for pod in stale)))
     if stale:
@@ -71,8 +84,8 @@ def restore(seen: Observation, spec: ClusterSpec, record: Record) -> Change:
     if record.restore and not record.restore.done:
         return _go_on(seen, record, record.restore.but(snapshot=wanted.snapshot))
     if record.restore and record.restore.snapshot == wanted.snapshot:
-        return Change(record)
-    return _begin(seen, record, wanted.snapshot)
+        return _ended(record)
+    return _begin(seen, record, wanted)
 
 
 def _is_accepted(spec: ClusterSpec, metadata: Metadata) -> bool:
@@ -87,11 +100,7 @@ def with_hold_ended(spec: ClusterSpec, record: Record, metadata: Metadata) -> Re
 
 
 def end_hold(spec: ClusterSpec, metadata: Metadata) -> Iterator[Action]:
-    if (restored := stored_document(metadata, znodes.RESTORED)).get("held") and _is_accepted(spec, metadata):
+    if holds.keeps_newer_ledgers(metadata) and _is_accepted(spec, metadata):
+        restored = stored_document(metadata, znodes.RESTORED)
         yield from write_document(metadata, znodes.RESTORED, restored | {"held": False})
         yield Announce("ErasingNewerLedgers", f"Bookies restart, and erase the ledgers made after {restored['time']}")
-
-
-def broker_settings(metadata: Metadata) -> dict[str, str]:
-    """The snapshot names ledgers that have since been consumed and erased. A subscription would stop at the first."""
-    return {"autoSkipNonRecoverableData": "true"} if stored_document(metadata, znodes.RESTORED).get("held") else {}

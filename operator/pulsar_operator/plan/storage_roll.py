@@ -2,7 +2,7 @@
 
 from pulsar_operator.api.actions import Action, Announce, Delete
 from pulsar_operator.api.fields import Object
-from pulsar_operator.api.names import LEAVING_ANNOTATION, Component, ordinal_of
+from pulsar_operator.api.names import ERASES_ANNOTATION, LEAVING_ANNOTATION, Component, ordinal_of
 from pulsar_operator.api.observation import Observation
 from pulsar_operator.api.pods import Pod
 from pulsar_operator.plan import evictions
@@ -69,9 +69,10 @@ class _Tier:
         left = f"{len(self.outdated)} {self.component} pods are out of date, as {self.reason(pod)}"
         record, counts = cluster.record, (cluster.quorum.ensemble, cluster.replicas(Component.BOOKIE))
         lack = lack_of_writers(seen, record, *counts, pod.name) if is_bookie else None
-        # Copies cannot be restored before a full bookie has room again.
+        # Copies cannot be restored before a full bookie has room again, and some never can after a restore.
         frees_space = is_bookie and self.is_growing(pod) and lack_of_writers(seen, record, *counts)
-        missing = absent_members(seen, record) if frees_space else shortfalls(seen, record)
+        ends_hold = is_bookie and int(pod.annotation(ERASES_ANNOTATION) or 0) < (record.erased_before or 0)
+        missing = absent_members(seen, record) if frees_space or ends_hold else shortfalls(seen, record)
         if hindrance := next(iter(missing), hindrance or lack):
             return Roll([], f"{left}; waiting because {hindrance}")
         actions = self.restart(pod) if evictions.are_refused(seen, self.component) else []

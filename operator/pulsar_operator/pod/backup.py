@@ -56,13 +56,10 @@ def back_up(bucket: Bucket, keep_seconds: int) -> None:
 
 
 def restore(bucket: Bucket, name: str, instance_id: str) -> None:
-    try:
-        bucket.get(name, FILE)
-        header = snapshots.header_of(FILE) | {"snapshot": name}
-        if instance_id not in ("any", header["instanceId"]):
-            raise ValueError("it is of another cluster than the bookies' disks")
-    except (BucketError, OSError, EOFError, ValueError, KeyError, zlib.error) as error:
-        give_up("SnapshotUnusable", name, f"spec.backup.restore.snapshot: {name} cannot be restored: {error}")
+    bucket.get(name, FILE)
+    header = snapshots.header_of(FILE) | {"snapshot": name}
+    if instance_id not in ("any", header["instanceId"]):
+        raise ValueError("it is of another cluster than the bookies' disks")
 
     def load(client: Any) -> bool:
         snapshots.load(client, FILE, header)
@@ -77,8 +74,11 @@ def main() -> None:
     begin()
     settings = os.environ
     bucket = Bucket(settings["BUCKET_URL"], settings["FOLDER"], settings["REGION"], Path(settings["CREDENTIALS"]))
-    if "RESTORE" in settings:
-        restore(bucket, settings["RESTORE"], settings["INSTANCE_ID"])
+    if name := settings.get("RESTORE"):
+        try:
+            restore(bucket, name, settings["INSTANCE_ID"])
+        except (BucketError, OSError, EOFError, ValueError, KeyError, zlib.error) as error:
+            give_up("SnapshotUnusable", name, f"spec.backup.restore.snapshot: {name} cannot be restored: {error}")
     while True:
         began, pause = time.monotonic(), int(settings["EVERY_SECONDS"])
         try:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from .common import POLL_SECONDS, SCRATCH, VOLUMES, await_metadata, begin, give_up, launch, say, write_conf
-from .newer_ledgers import hold_after_restore
+from .newer_ledgers import NO_COLLECTION, is_held, rejoin
 
 OFFER = Path("/opt/pulsar-operator/offer/identity")
 COOKIE = "current/VERSION"
@@ -126,7 +126,10 @@ def sweep_in_background(disks: list[Path], bookie_id: str, instance_id: str) -> 
 def main() -> None:
     begin()
     pod, disks = os.environ["POD_NAME"], [VOLUMES / disk for disk in os.environ["DISKS"].split(",")]
-    instance_id, cookies = await_metadata(read_cookies)
+    instance_id, keeps_everything = await_metadata(lambda client, found: (found, is_held(client)))
+    if (stored := stored_identity(disks, pod, instance_id)) and has_run(disks, stored):
+        rejoin([disk / stored for disk in disks], disks[0] / stored / COOKIE)
+    cookies = await_metadata(read_cookies)[1]
     bookie_id = choose_identity(disks, pod, instance_id, cookies, next_offer)
 
     def directories(kind: str) -> str:
@@ -142,10 +145,11 @@ def main() -> None:
             "ledgerDirectories": directories("ledgers"),
             **file_sizes(disks),
         },
-        forced=hold_after_restore([disk / bookie_id for disk in disks], bookie_id, disks[0] / bookie_id / COOKIE),
+        forced=NO_COLLECTION if keeps_everything else "",
     )
     await_metadata(lambda client, _: drop_registration(client, bookie_id))
-    sweep_in_background(disks, bookie_id, instance_id)
+    if not keeps_everything:
+        sweep_in_background(disks, bookie_id, instance_id)
     launch("bookie")
 
 

@@ -54,18 +54,22 @@ def count(directories: list[Path], restored: dict[str, Any]) -> dict[str, int]:
     return {"ledgers": len(sizes), "bytes": sizes.total()}
 
 
-def hold_after_restore(directories: list[Path], bookie_id: str, cookie: Path) -> str:
-    """Returns the conf lines that keep the newer ledgers, if there is such a hold."""
+def rejoin(directories: list[Path], cookie: Path) -> None:
+    """Once after a restore. A bookie that joined after the snapshot would not start without its cookie."""
+    bookie_id = directories[0].name
     report, stored_cookie = f"{RESTORED}/{bookie_id}", f"/ledgers/cookies/{bookie_id}"
     restored, has_reported = await_metadata(lambda client, _: (read_document(client, RESTORED), client.exists(report)))
-    if restored and not has_reported and cookie.exists() and cookie.stat().st_mtime < restored["loaded"]:
-        found = count(directories, restored)
+    if not restored or has_reported or cookie.stat().st_mtime > restored["loaded"]:
+        return
+    found = count(directories, restored)
 
-        def write(client: Any, _: str) -> None:
-            # A bookie that joined after the snapshot would refuse to start without its cookie.
-            for path, data in ((stored_cookie, cookie.read_bytes()), (report, json.dumps(found).encode())):
-                if not client.exists(path):
-                    client.create(path, data)
+    def write(client: Any, _: str) -> None:
+        for path, data in ((stored_cookie, cookie.read_bytes()), (report, json.dumps(found).encode())):
+            if not client.exists(path):
+                client.create(path, data)
 
-        await_metadata(write)
-    return NO_COLLECTION if restored.get("held") else ""
+    await_metadata(write)
+
+
+def is_held(client: Any) -> bool:
+    return bool(read_document(client, RESTORED).get("held"))

@@ -17,6 +17,8 @@ from .common import OWN_ZNODES, RESTORED
 FORMAT = 1
 INSTANCE_ID = "/ledgers/INSTANCEID"
 LONG_IDS = "/ledgers/idgen-long"
+BEGUN = f"{OWN_ZNODES}/begun"
+PRODUCER_NAMES, PRODUCER_NAME_MARGIN = "/counters/producer-name", 5000
 BATCH_NODES, BATCH_BYTES = 500, 512 << 10
 READS_IN_FLIGHT = 100
 ID_EPOCH = 1_767_225_600
@@ -48,8 +50,10 @@ def _walk(client: Any, paths: list[str]) -> Iterator[Znode]:
 
 def dump(client: Any, file: Path, header: dict[str, str]) -> None:
     client.sync("/")
+    # ZooKeeper numbers children by how many were ever made, and `cversion` counts their deletions too.
+    drawn = (stat.cversion + stat.numChildren) // 2 if (stat := client.exists(PRODUCER_NAMES)) else 0
     with gzip.open(file, "wt", compresslevel=6) as lines:
-        print(json.dumps({"format": FORMAT, **header}), file=lines)
+        print(json.dumps({"format": FORMAT, "producerNames": drawn, **header}), file=lines)
         for path, data in _walk(client, _top(client)):
             print(json.dumps([path, base64.b64encode(data).decode()]), file=lines)
 
@@ -83,10 +87,12 @@ def _batches(nodes: Iterable[Znode]) -> Iterator[list[Znode]]:
     yield batch
 
 
-def _create(client: Any, nodes: list[Znode]) -> None:
+def _create(client: Any, nodes: list[Znode], *to_delete: str) -> None:
     transaction = client.transaction()
     for path, data in nodes:
         transaction.create(path, data)
+    for path in to_delete:
+        transaction.delete(path)
     if failure := next((result for result in transaction.commit() if isinstance(result, Exception)), None):
         raise failure
 
@@ -100,11 +106,22 @@ def _skip_ledger_ids(client: Any) -> int:
     return high_bits << 32
 
 
+def _skip_producer_names(client: Any, count: int) -> None:
+    """Each broker draws a number for them. With deduplication, a name that came again would inherit a sequence."""
+    client.ensure_path(PRODUCER_NAMES)
+    paths = [f"{PRODUCER_NAMES}/skipped-{number}" for number in range(BATCH_NODES)]
+    for _ in range(0, count, BATCH_NODES):
+        _create(client, [(path, b"") for path in paths], *paths)
+
+
 def load(client: Any, file: Path, header: dict[str, Any]) -> None:
     """Into a ZooKeeper without an instance id. Every process waits for that, so it comes last."""
     client.create(f"{OWN_ZNODES}/loading", ephemeral=True, makepath=True)
     if client.exists(INSTANCE_ID):
         return
+    if _top(client) and not client.exists(BEGUN):
+        raise ValueError("ZooKeeper is not empty")
+    client.ensure_path(BEGUN)
     for left_by_an_earlier_try in _top(client):
         client.delete(left_by_an_earlier_try, recursive=True)
     last_ledger = -1
@@ -112,6 +129,7 @@ def load(client: Any, file: Path, header: dict[str, Any]) -> None:
         _create(client, batch)
         ledgers = (path for path, _ in batch if re.fullmatch(r"/ledgers[/\d]+L\d+", path))
         last_ledger = max([last_ledger, *(int(re.sub(r"\D", "", path)) for path in ledgers)])
+    _skip_producer_names(client, header["producerNames"] + PRODUCER_NAME_MARGIN)
     hold = header | {"lastLedger": last_ledger, "firstLedger": _skip_ledger_ids(client), "held": True}
     hold["loaded"] = time.time()
-    _create(client, [(RESTORED, json.dumps(hold).encode()), (INSTANCE_ID, header["instanceId"].encode())])
+    _create(client, [(RESTORED, json.dumps(hold).encode()), (INSTANCE_ID, header["instanceId"].encode())], BEGUN)

@@ -66,7 +66,7 @@ def prepare(data: Path, log: Path, pod: str, first_voters: int) -> Keys:
     if first_start:
         voters = {key: line for n in range(first_voters) for key, line in server(n, "participant").items()}
     else:
-        voters = await_voters(pod, ordinal, "EmptyDisk")
+        voters = await_voters(pod, ordinal, "HalfEmpty" if remnants(data, log) else "EmptyDisk")
     for directory in remnants(data, log):
         directory.rename(f"{directory}.set-aside-{time.time_ns()}")
     for directory in (data, log):

@@ -2,6 +2,7 @@
 
 from pulsar_operator.api.fields import Object
 from pulsar_operator.api.names import (
+    ERASES_ANNOTATION,
     GROUP,
     HTTP_PORT,
     IDENTITY_ANNOTATION,
@@ -106,7 +107,7 @@ def _annotations(cluster: Blueprint, component: Component) -> dict[str, str]:
         annotations[NEEDS_STORAGE_ANNOTATION] = digest([cluster.image, cluster.sizes.frame.bytes])
     if component is Component.BOOKIE:
         annotations[MESSAGE_SIZE_ANNOTATION] = str(cluster.sizes.frame.message_bytes)
-        annotations |= {f"{GROUP}/erases-before": str(first)} if (first := cluster.record.erased_before) else {}
+        annotations |= {ERASES_ANNOTATION: str(first)} if (first := cluster.record.erased_before) else {}
     if component is Component.PROXY:
         # It would take minutes to read a certificate with other names.
         names = digest([cluster.proxy.hostnames, cluster.proxy.tls_secret_name])
