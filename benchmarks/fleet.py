@@ -3,7 +3,6 @@
 import asyncio
 import itertools
 import json
-import os
 import random
 import statistics
 import subprocess
@@ -17,7 +16,7 @@ from pathlib import Path
 import click
 
 from benchmarks.figures import record
-from lab.fleet.api_server import api_server
+from lab.fleet.api_server import api_server, isolate
 from lab.fleet.clusters import DOMAIN, NODES, SimulatedCluster, eventually, names_of
 from lab.fleet.endpoints import Endpoints
 from lab.kubectl import run
@@ -32,9 +31,9 @@ RATES = itertools.count(1000)
 
 
 @contextmanager
-def operator() -> Iterator[subprocess.Popen[bytes]]:
+def operator(scratch: Path) -> Iterator[subprocess.Popen[bytes]]:
     command = [f"{sys.prefix}/bin/{OPERATOR}", f"--dns-domain={DOMAIN}"]
-    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
+    with (scratch / "operator.log").open("w") as log, subprocess.Popen(command, stderr=log) as process:
         try:
             yield process
         finally:
@@ -99,12 +98,12 @@ async def measure(scratch: Path, sizes: list[int], spec: dict[str, object], seco
         clusters = [SimulatedCluster(kube, endpoints, number) for number in range(max(sizes))]
         for earlier, count in itertools.pairwise([0, *sizes]):
             title = f"{count} clusters"
-            with operator():
+            with operator(scratch):
                 await grow(clusters[earlier:count], spec)
                 record(f"{title}: resident memory after creating them", "MiB", total(await metrics(), MEMORY) / 2**20)
-            with operator():
+            with operator(scratch):
                 await restart(title, count)
-                await asyncio.sleep(30)
+                await asyncio.sleep(seconds)
                 await idle(title, seconds)
                 await edits(f"{title}: an edit reaches ZooKeeper", clusters[:count])
                 endpoints.silent = set(range(UNREACHABLE))
@@ -115,22 +114,22 @@ async def measure(scratch: Path, sizes: list[int], spec: dict[str, object], seco
 
 @click.command(help=__doc__)
 @click.option("--clusters", multiple=True, default=[200], show_default=True, type=click.IntRange(2 * UNREACHABLE, 4000))
-@click.option("--seconds", default=300, show_default=True, help="How long the settled operator is watched.")
+@click.option("--seconds", default=300, show_default=True, help="How long the operator settles, and is then watched.")
 @click.option("--autoscale", is_flag=True, help="Give every cluster an autoscaler.")
-@click.option("--isolated", is_flag=True, hidden=True)
-def main(clusters: tuple[int, ...], seconds: int, autoscale: bool, isolated: bool) -> None:
-    if not isolated:
-        os.execvp("unshare", ["unshare", "--net", "--mount", *sys.orig_argv, "--isolated"])
+@click.option("--home", type=Path, hidden=True)
+def main(clusters: tuple[int, ...], seconds: int, autoscale: bool, home: Path | None) -> None:
+    if not home:
+        sys.exit(isolate())
     names = list(map(names_of, range(max(clusters))))
     spec = {"version": "4.0.7", **({"brokers": {"autoscale": {"min": 3, "max": 10}}} if autoscale else {})}
-    with api_server([each.host(Component.BROKER) for each in names]) as scratch:
+    with api_server(home, [each.host(Component.BROKER) for each in names]):
         places = [("Namespace", name) for name in (OPERATOR, *(each.namespace for each in names))]
         places += [("Node", f"node{number}") for number in range(NODES)]
         manifests = (
             json.dumps({"apiVersion": "v1", "kind": kind, "metadata": {"name": name}}) for kind, name in places
         )
         run("kubectl", "create", "--filename=-", stdin="".join(manifests))
-        asyncio.run(measure(scratch, sorted(clusters), {**spec}, seconds))
+        asyncio.run(measure(home, sorted(clusters), {**spec}, seconds))
 
 
 if __name__ == "__main__":

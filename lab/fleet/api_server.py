@@ -4,6 +4,7 @@ import json
 import os
 import secrets
 import subprocess
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -30,15 +31,22 @@ def _is_ready() -> bool:
     return False
 
 
+def isolate() -> int:
+    """Runs this program again with --home, on a network of its own. Nothing that it starts outlives it."""
+    with TemporaryDirectory(dir="/dev/shm") as home:
+        namespaces = ("--net", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc")
+        command = ["unshare", *namespaces, *sys.orig_argv, f"--home={home}"]
+        return subprocess.run(command, env=os.environ | {"KUBECONFIG": f"{home}/kubeconfig"}, check=False).returncode
+
+
 @contextmanager
-def api_server(hosts: list[str]) -> Iterator[Path]:
-    """The process must be alone in its network and mount namespaces. `hosts` come to resolve to the loopback."""
-    with TemporaryDirectory(dir="/dev/shm") as name, ExitStack() as stack:
-        home, token = Path(name), secrets.token_hex()
+def api_server(home: Path, hosts: list[str]) -> Iterator[None]:
+    """For a process that `isolate` has started. `hosts` come to resolve to the loopback."""
+    with ExitStack() as stack:
+        token = secrets.token_hex()
         (home / "hosts").write_text("".join(f"127.0.0.1 {host}\n" for host in ("localhost", *hosts)))
         (home / "tokens").write_text(f"{token},admin,admin,system:masters\n")
         (home / "kubeconfig").write_text(_kubeconfig(token))
-        os.environ["KUBECONFIG"] = f"{home}/kubeconfig"
         run("ip", "link", "set", "lo", "up")
         run("mount", "--bind", f"{home}/hosts", "/etc/hosts")
         run("openssl", "genrsa", "-out", f"{home}/key", "2048")
@@ -61,4 +69,4 @@ def api_server(hosts: list[str]) -> Iterator[Path]:
             stack.callback(stack.enter_context(subprocess.Popen(command, stderr=subprocess.DEVNULL)).kill)
         until(_is_ready, "the API server")
         create_definitions("\n---\n".join(each.read_text() for each in (ROOT / "crds").iterdir()))
-        yield home
+        yield

@@ -74,15 +74,16 @@ class SimulatedCluster:
         ):
             bookie, _, state = pod["metadata"]["annotations"].get(IDENTITY_ANNOTATION, "").partition(" ")
             if state == "new" and f"{znodes.COOKIES}/{bookie}" not in self.tree.nodes:
-                for path in (f"{znodes.COOKIES}/{bookie}", f"{znodes.WRITABLE}/{bookie}", znodes.AUDITOR):
-                    self.tree.put(path)
-                self.tree.put(znodes.RECOVERY_DELAY, b"300")
+                for parent in (znodes.COOKIES, znodes.WRITABLE):
+                    self.tree.put(f"{parent}/{bookie}")
         resource = await self._kube.get("PulsarCluster", self.names.namespace, NAME) or {}
         return {"CanPublish", "Settled"} <= {each["reason"] for each in resource["status"].get("conditions", [])}
 
     async def bring_up(self, spec: Object) -> None:
         metadata = {"name": NAME, "namespace": self.names.namespace}
         await self._kube.create({"kind": "PulsarCluster", "metadata": metadata, "spec": spec})
+        self.tree.put(znodes.AUDITOR)
+        self.tree.put(znodes.RECOVERY_DELAY, b"300")
         workloads = await eventually(self._workloads)
         secret = await self._kube.get("Secret", self.names.namespace, self.names.broker_secret)
         self._endpoints.present(self.names.host(Component.BROKER), secret_data(secret or {}))

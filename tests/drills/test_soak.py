@@ -10,7 +10,7 @@ import time
 import pytest
 
 from lab.flood import stall
-from lab.kubectl import OPERATOR_NAMESPACE, CommandError, kill_operator, kubectl
+from lab.kubectl import OPERATOR_NAMESPACE, CommandError, kill_operator, kubectl, until
 from tests.drills.load import RATE, TOPICS, running, store_idle_topics
 
 SEEDS = [int(seed) for seed in os.environ.get("SOAK_SEEDS", "1").split(",")]
@@ -21,6 +21,7 @@ SPEC = {
     "zookeeper": {"data": {"size": "2Gi", "storageClassName": "expandable"}},
     "bookies": {"ledgers": {"size": "6Gi", "storageClassName": "expandable"}},
     "brokers": {"autoscale": {"min": 2, "max": 3, "scaleInAfter": "1m"}},
+    "autoRecovery": {"config": {"auditorPeriodicPlacementPolicyCheckInterval": 120}},
 }
 
 
@@ -99,6 +100,12 @@ class Mischief:
         self.cluster.send(f"large-{self.number}", 10, size=5 * MIB - 1024, timeout=240)
 
 
+def closed_in_one_zone(cluster):
+    """While the other zones are down, writes go on in one."""
+    zones, closed = cluster.zones(), (ledger for ledger in cluster.ledgers() if ledger.length)
+    return [each for each in closed if any(len(set(map(zones.get, copies))) == 1 for copies in each.write_sets())]
+
+
 @pytest.mark.parametrize("seed", SEEDS)
 def test_the_cluster_settles_unaided_and_every_acknowledged_message_is_read_back(operator, seed):
     with running(f"soak-{seed}", SPEC) as cluster:
@@ -117,7 +124,7 @@ def test_the_cluster_settles_unaided_and_every_acknowledged_message_is_read_back
             assert traffic.ask(read_back=True)["missing"] == 0
         assert counts["sent"] > counts["failed"] == counts["disordered"] == 0
         cluster.assert_nothing_lost()
-        cluster.assert_copies_span_zones()
+        until(lambda: not closed_in_one_zone(cluster), "copies to be spread over zones again", 300, pause=10)
 
         wanted = {"zookeeper": 3, "bookies": 4}
         wanted = {tier: cluster.spec[tier].get("replicas", default) for tier, default in wanted.items()}

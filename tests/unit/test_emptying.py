@@ -126,3 +126,17 @@ async def test_a_roll_goes_on_beside_it_and_leaves_the_leaver_alone(world):
     await stuck_emptying(world)
     await world.declare({"bookies": {"replicas": 3, "config": {"a": 1}}}).settle()
     assert sorted(world.deleted("Pod")) == [f"orders-bookie-{n}" for n in range(3)]
+
+
+async def test_no_roll_or_drain_leaves_one_zone_to_write_to_while_another_zones_bookie_is_emptied(world):
+    """Bookies 0 and 3 share a zone."""
+    leaver = world.record.bookies[2]
+    world.storage.add(leaver)
+    world.storage.copies, spec = False, {"bookies": {"replace": [leaver.id]}}
+    await world.declare(spec).until(lambda: world.pulsar.children(znodes.READ_ONLY), every=3)
+    spec["bookies"]["config"] = {"gcWaitTime": 1000}
+    await world.declare(spec).run(200)
+    assert world.deleted("Pod") == ["orders-bookie-3"]
+    assert world.kube.objects["PodDisruptionBudget", "orders-bookie"]["spec"]["maxUnavailable"] == 0
+    world.storage.copies = True
+    assert (await world.finish()).holding() == {"Ready"}

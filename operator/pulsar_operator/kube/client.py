@@ -10,7 +10,7 @@ from typing import Any
 import aiohttp
 import msgspec
 from kubernetes.aio import config
-from kubernetes.aio.client import ApiClient
+from kubernetes.aio.client import ApiClient, Configuration
 from prometheus_client import Counter
 
 from pulsar_operator.api.declared import DECLARED_KINDS
@@ -21,6 +21,8 @@ TIMEOUT_SECONDS = 15
 JSON = "application/json"
 METADATA_ONLY = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 PAGE = 200
+# Each costs half a MiB of buffers.
+CONNECTIONS = 12
 PROMETHEUS_GROUP = "monitoring.coreos.com"
 WRITES = Counter("pulsar_operator_kubernetes_writes", "Writes sent to the Kubernetes API", ["kind"])
 
@@ -187,5 +189,7 @@ async def connected() -> AsyncIterator[Kube]:
     # It warns whenever it falls back from a kubeconfig to the pod's service account.
     with warnings.catch_warnings(action="ignore"):
         await config.load_config()
-    async with ApiClient() as api:
+    configuration = Configuration.get_default_copy()
+    configuration.connection_pool_maxsize = CONNECTIONS
+    async with ApiClient(configuration) as api:
         yield Kube(api)

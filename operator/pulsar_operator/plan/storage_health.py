@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from pulsar_operator.api.names import Component, ordinal_of
+from pulsar_operator.api.names import LEAVING_ANNOTATION, Component, ordinal_of
 from pulsar_operator.api.observation import Observation
 from pulsar_operator.api.record import BookieIdentity, Record
 from pulsar_operator.plan.identity import trusted_metadata
@@ -75,6 +75,23 @@ def lack_of_writers(
 ) -> str | None:
     """Why the bookie `stopping`, or else any one, cannot be spared. With no more than an ensemble, none ever could."""
     writable = {bookie.pod for bookie in writable_bookies(seen, record)}
-    if (stopping and stopping not in writable) or len(writable) >= min(ensemble + 1, bookies):
+    if stopping and stopping not in writable:
         return None
-    return f"only {len(writable)} bookies are writable, and a ledger needs {ensemble}"
+    if len(writable) < min(ensemble + 1, bookies):
+        return f"only {len(writable)} bookies are writable, and a ledger needs {ensemble}"
+    return _lack_of_zones(seen, writable, stopping) if ensemble > 1 else None
+
+
+def _lack_of_zones(seen: Observation, writable: set[str], stopping: str | None) -> str | None:
+    """A bookie that is being emptied may be all that a zone has. That passes, so it is worth the wait."""
+    pods = seen.pods(Component.BOOKIE)
+    zones = {pod.name: seen.zones.get(pod.node or "") or pod.node for pod in pods}
+    replaced = {pod.name for pod in pods if pod.annotation(LEAVING_ANNOTATION)}
+
+    def count(names: set[str]) -> int:
+        return len({zones[name] for name in names})
+
+    for name in [stopping] if stopping else sorted(writable):
+        if count(writable - {name}) < 2 <= count((writable | replaced) - {name}):
+            return f"without {name}, all copies of new messages would be in one zone"
+    return None

@@ -3,7 +3,7 @@
 import time
 from typing import Any
 
-from .common import await_metadata, begin, launch, say, write_conf
+from .common import await_metadata, begin, launch, read_document, say, write_conf
 
 PATIENCE_SECONDS = 60
 
@@ -20,10 +20,20 @@ def await_bookies(client: Any, _: str) -> None:
         time.sleep(1)
 
 
+def placement_repair(client: Any, _: str) -> dict[str, str]:
+    """While other zones are away, all copies go into one. With a single rack, the repair would mark every ledger."""
+    racks = {entry.get("rack") for group in read_document(client, "/bookies").values() for entry in group.values()}
+    repair = {
+        "repairedPlacementPolicyNotAdheringBookieEnabled": "true",
+        "auditorPeriodicPlacementPolicyCheckInterval": "900",
+    }
+    return repair if len(racks) > 1 else {}
+
+
 def main() -> None:
     begin()
     await_metadata(await_bookies)
-    write_conf("bookkeeper.conf", {})
+    write_conf("bookkeeper.conf", await_metadata(placement_repair))
     launch("autorecovery")
 
 
