@@ -8,7 +8,7 @@ import click
 from tabulate import tabulate
 
 from benchmarks.drawing import draw
-from benchmarks.figures import FILE, OPERATOR, Figures, recorded
+from benchmarks.figures import FILE, OPERATOR, Figures, recorded, shown
 from benchmarks.sides import chart_option
 
 COMPARED = ("first_message", "elastic", "storage", "flood", "throughput")
@@ -16,13 +16,16 @@ ALONE = ("resources", "fleet", "day", "topics")
 
 
 def table(figures: Figures) -> str:
+    def cell(value: float | None) -> str:
+        return "not in time" if value is None else shown(value)
+
     rows = []
     for title, sides in figures.items():
         ours, baselines = sides.get(OPERATOR), [(side, value) for side, value in sides.items() if side != OPERATOR]
         for side, value in baselines or [("", None)]:
-            shown = "not in time" if side and value is None else value and f"{value:,.4g}"
-            rows.append((title, ours, side, shown, ours / value if ours is not None and value else None))
-    return tabulate(rows, ("", "Operator", "Baseline", "", "Ratio"), "github", floatfmt=",.4g")
+            ratio = shown(ours / value) if ours is not None and value else ""
+            rows.append((title, cell(ours), side, cell(value) if side else "", ratio))
+    return tabulate(rows, ("", "Operator", "Baseline", "", "Ratio"), "github", disable_numparse=True)
 
 
 @click.command(help=__doc__)

@@ -16,8 +16,12 @@ def recorded() -> Figures:
     return dict(json.loads(FILE.read_text())) if FILE.exists() else {}
 
 
+def shown(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
 def record(title: str, unit: str, value: float | None, side: str = OPERATOR) -> None:
-    click.echo(f"{side:20} {title}: {'not in time' if value is None else f'{value:,.4g} {unit}'}")
+    click.echo(f"{side:20} {title}: {'not in time' if value is None else f'{shown(value)} {unit}'}")
     figures = recorded()
     figures.setdefault(f"{title} ({unit})", {})[side] = value
     FILE.write_text(json.dumps(figures, indent=1))

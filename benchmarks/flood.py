@@ -118,7 +118,7 @@ def measure_chart(chart: Path) -> None:
     }
     with client_pod() as client:
         await_pods = partial(until, last_pod_ready, "every pod to be Ready", PATIENCE, 3)
-        side = Side(CHART, client, install_with_chart(chart, **tiers), await_pods, False)
+        side = Side(CHART, client, install_with_chart(chart, "pulsar", **tiers), await_pods, False)
         await_pods()
         side.measure_floods()
         quorum = dict(

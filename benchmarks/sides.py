@@ -38,10 +38,11 @@ def chart_tier(**keys: object) -> dict[str, Any]:
     return {"resources": {"limits": {"memory": "2Gi"}}, "configData": {key: str(value) for key, value in keys.items()}}
 
 
-def install_with_chart(chart: Path, **tiers: dict[str, Any]) -> dict[str, str]:
+def install_with_chart(chart: Path, release: str = "pulsar", **tiers: dict[str, Any]) -> dict[str, str]:
     domain = kubectl(NAMESPACE, "exec", "client", "--", "cat", "/etc/resolv.conf").split(" svc.")[1].split()[0]
     values = {
         "clusterDomain": domain,
+        "fullnameOverride": release,
         "defaultPulsarImageRepository": os.environ["PULSAR_REPOSITORY"],
         "defaultPulsarImageTag": os.environ["PULSAR_VERSION"],
         "components": {"proxy": False, "toolset": False},
@@ -49,6 +50,6 @@ def install_with_chart(chart: Path, **tiers: dict[str, Any]) -> dict[str, str]:
         "victoria-metrics-k8s-stack": {"enabled": False},
         **{tier: {"podMonitor": {"enabled": False}} | tiers.get(tier, {}) for tier in CHART_TIERS},
     }
-    run("helm", "install", "pulsar", str(chart), "--namespace", NAMESPACE, "--values=-", stdin=json.dumps(values))
-    host = f"pulsar-broker.{NAMESPACE}.svc.{domain}"
+    run("helm", "install", release, str(chart), "--namespace", NAMESPACE, "--values=-", stdin=json.dumps(values))
+    host = f"{release}-broker.{NAMESPACE}.svc.{domain}"
     return {"serviceUrl": f"pulsar://{host}:6650", "webServiceUrl": f"http://{host}:8080"}

@@ -1,25 +1,38 @@
 """Publishing and draining at three message sizes, for the operator's derived settings and the chart tuned by hand."""
 
-from functools import partial
+import statistics
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import click
 
 from benchmarks.figures import CHART, OPERATOR, record
-from benchmarks.first_message import last_pod_ready
 from benchmarks.rolls import OPEN, client_pod, settle_with
 from benchmarks.sides import PATIENCE, chart_option, chart_tier, install_with_chart
 from lab.client import ClientPod
-from lab.kubectl import install_operator, until
+from lab.kubectl import install_operator
 
 # Each size, and a steady rate that leaves both sides room.
 CASES = {"100 B": (100, 1000), "10 KB": (10_000, 500), "1 MB": (1_000_000, 20)}
-TOPICS = 6
-WARM_UP_SECONDS, SECONDS = 60, 15
+TOPICS = [f"throughput-{n}" for n in range(6)]
+WARM_UP_SECONDS, FLAT_OUT_SECONDS, STEADY_SECONDS = 20, 6, 8
+# Both sides run at once, so each is as small as a quorum of 2/2/2 allows.
+SMALL = {
+    "security": OPEN,
+    "zookeeper": {"replicas": 1},
+    "bookies": {"replicas": 2},
+    "brokers": {"replicas": 1},
+    "autoRecovery": {"replicas": 0},
+}
 _G1 = "-XX:+UseG1GC -XX:MaxGCPauseMillis=10 -XX:+ParallelRefProcEnabled -XX:+PerfDisableSharedMem"
-TUNED = {
-    "broker": chart_tier(PULSAR_MEM="-Xms640m -Xmx640m -XX:MaxDirectMemorySize=1g", PULSAR_GC=_G1),
-    "bookkeeper": chart_tier(
+TUNED: dict[str, dict[str, Any]] = {
+    "zookeeper": {"replicaCount": 1},
+    "autorecovery": {"replicaCount": 0},
+    "broker": {"replicaCount": 1}
+    | chart_tier(PULSAR_MEM="-Xms640m -Xmx640m -XX:MaxDirectMemorySize=1g", PULSAR_GC=_G1),
+    "bookkeeper": {"replicaCount": 2}
+    | chart_tier(
         PULSAR_MEM="-Xms512m -Xmx512m -XX:MaxDirectMemorySize=1g",
         PULSAR_GC=_G1,
         dbStorage_writeCacheMaxSizeMb=256,
@@ -28,36 +41,43 @@ TUNED = {
 }
 
 
-def measure(side: str, client: ClientPod, connection: dict[str, str]) -> None:
-    topics = [f"throughput-{n}" for n in range(TOPICS)]
-    call = partial(client.call, connection=connection, program="throughput_program", topics=topics)
+@dataclass(frozen=True)
+class Side:
+    client: ClientPod
+    connection: dict[str, str]
 
-    def drain(size: int, *published: dict[str, float]) -> float:
+    def call(self, action: str, **arguments: Any) -> Any:
+        return self.client.call(action, self.connection, "throughput_program", topics=TOPICS, **arguments)
+
+    def measure(self, size: int, rate: int, seconds: int = FLAT_OUT_SECONDS) -> tuple[float, float, float]:
+        steady = self.call("publish", size=size, seconds=STEADY_SECONDS, rate=rate)
+        flat_out = self.call("publish", size=size, seconds=seconds)
         # Brokers would answer from their caches.
-        for topic in topics:
-            client.call("admin", connection, path=f"/admin/v2/persistent/public/default/{topic}/unload", method="PUT")
-        return float(call("drain", size=size, count=sum(each["count"] for each in published)))
-
-    drain(100, call("publish", size=100, seconds=WARM_UP_SECONDS))
-    for name, (size, rate) in CASES.items():
-        flat_out = call("publish", size=size, seconds=SECONDS)
-        steady = call("publish", size=size, seconds=SECONDS, rate=rate)
-        record(f"{name}: publishing", "messages/s", flat_out["rate"], side)
-        record(f"{name}: draining a backlog", "messages/s", drain(size, flat_out, steady), side)
-        record(f"{name}: p99 at {rate} a second", "ms", 1000 * steady["p99"], side)
+        self.client.call("admin", self.connection, path="/admin/v2/namespaces/public/default/unload", method="PUT")
+        draining = self.call("drain", size=size, count=steady["count"] + flat_out["count"])
+        return flat_out["rate"], draining, 1000 * steady["p99"]
 
 
 @click.command(help=__doc__)
 @chart_option
-def main(chart: Path | None) -> None:
+@click.option("--rounds", default=3, show_default=True)
+def main(chart: Path | None, rounds: int) -> None:
     install_operator()
     with client_pod() as client:
-        measure(OPERATOR, client, settle_with(security=OPEN))
-    if chart:
-        with client_pod() as client:
-            connection = install_with_chart(chart, **TUNED)
-            until(last_pod_ready, "every pod to be Ready", PATIENCE, pause=3)
-            measure(CHART, client, connection)
+        sides = {CHART: Side(client, install_with_chart(chart, "apache", **TUNED))} if chart else {}
+        sides[OPERATOR] = Side(client, settle_with(**SMALL))
+        for side in sides.values():
+            client.call("first_message", side.connection, seconds=PATIENCE)
+        for side in sides.values():
+            side.measure(*CASES["100 B"], WARM_UP_SECONDS)
+        for case, (size, rate) in CASES.items():
+            # In turns, since the machine's speed drifts by more than the sides differ.
+            turns = [{name: side.measure(size, rate) for name, side in sides.items()} for _ in range(rounds)]
+            titles = (("publishing", "messages/s"), ("draining", "messages/s"), (f"p99 at {rate} a second", "ms"))
+            for column, (title, unit) in enumerate(titles):
+                for name in sides:
+                    record(f"{case}: {title}", unit, statistics.median(turn[name][column] for turn in turns), name)
+            click.echo(f"each round: {turns}")
 
 
 if __name__ == "__main__":

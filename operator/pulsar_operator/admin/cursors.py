@@ -6,6 +6,7 @@ from urllib.parse import unquote_plus
 
 from pulsar_operator.admin.broker import decode
 from pulsar_operator.admin.resources import Resources, subscription_of
+from pulsar_operator.api.declared import partitions_of
 from pulsar_operator.api.fields import Object
 from pulsar_operator.api.replay import EARLIEST, LATEST, Position, Target
 
@@ -27,7 +28,7 @@ class Outlook:
 
 def partition_paths(topic: str, partitions: int, target: Target | None = None) -> list[str]:
     """Those that a target is about."""
-    paths = [f"{topic}-partition-{n}" for n in range(partitions)] or [topic]
+    paths = partitions_of(topic, partitions) or [topic]
     if not target or not target.is_message or not partitions:
         return paths
     if target.partition is None or target.partition >= partitions:

@@ -9,6 +9,7 @@ from urllib.parse import quote, unquote_plus
 
 from pulsar_operator.admin.broker import Answer, BrokerError, decode, tolerating
 from pulsar_operator.admin.topics import Topics
+from pulsar_operator.api.declared import is_topic_path
 from pulsar_operator.api.fields import Object
 from pulsar_operator.api.guard import TOPIC_SCHEME
 from pulsar_operator.api.replay import Position
@@ -20,12 +21,8 @@ PARALLEL_CALLS = 32
 _ROOTS = ("tenants", "namespaces", "persistent")
 
 
-def _is_topic(path: str) -> bool:
-    return path.count("/") == len(_ROOTS) - 1
-
-
 def _policy(path: str, field: str) -> str:
-    endpoint = ENDPOINTS[field].of_topic if _is_topic(path) else ENDPOINTS[field].of_namespace
+    endpoint = ENDPOINTS[field].of_topic if is_topic_path(path) else ENDPOINTS[field].of_namespace
     return f"/{endpoint}?backlogQuotaType={QUOTA_TYPES[field]}" if field in QUOTA_TYPES else f"/{endpoint}"
 
 
@@ -125,7 +122,7 @@ class Resources(Topics):
 
     async def set_policy(self, path: str, field: str, body: object) -> None:
         """None removes it."""
-        if body is not None and field == TTL and _is_topic(path):
+        if body is not None and field == TTL and is_topic_path(path):
             await self.ask("POST", path, f"/{TTL}?{TTL}={body}")
         else:
             await self.ask("DELETE" if body is None else "POST", path, _policy(path, field), body)

@@ -92,5 +92,13 @@ def tenant_of(path: str) -> str:
     return path.partition("/")[0]
 
 
+def is_topic_path(path: str) -> bool:
+    return path.count("/") == 2
+
+
+def partitions_of(topic: str, count: int) -> list[str]:
+    return [f"{topic}-partition-{n}" for n in range(count)]
+
+
 def is_leaving(obj: Object) -> bool:
     return "deletionTimestamp" in obj["metadata"]

@@ -1,6 +1,7 @@
 """Everything that one pass has seen. The plan is a function of this alone."""
 
 import base64
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -152,6 +153,10 @@ class Observation:
     def pods(self, component: str) -> list[Pod]:
         # An evicted pod of a Deployment stays around, though it has been replaced.
         return [pod for pod in map(Pod, self.of("Pod", component)) if not pod.finished]
+
+    def addresses(self, component: str, of: Callable[[Pod], bool] = lambda _: True) -> dict[str, str]:
+        """By pod."""
+        return {pod.name: pod.ip for pod in self.pods(component) if pod.ip and of(pod)}
 
     def secret(self, name: str) -> dict[str, bytes]:
         return secret_data(self.objects["Secret"].get(name, {}))

@@ -94,6 +94,10 @@ class Pod:
         return bool(self.main_container.get("started"))
 
     @property
+    def running(self) -> bool:
+        return self.started and not self.terminating
+
+    @property
     def restarts(self) -> int:
         return int(self.main_container.get("restartCount", 0))
 

@@ -59,7 +59,7 @@ class _Examiner:
         return self._deadline - asyncio.get_running_loop().time()
 
     def _running(self, component: Component) -> list[Pod]:
-        return [pod for pod in self._seen.pods(component) if pod.started and not pod.terminating]
+        return [pod for pod in self._seen.pods(component) if pod.running]
 
     async def _bookie(self, pod: Pod) -> None:
         async with self._reading(pod.name), self._reach.turns, self._reach.tunnel(pod.name, HTTP_PORT) as port:
@@ -127,7 +127,7 @@ class _Examiner:
             )
 
     async def _brokers(self, storage: asyncio.Future[list[None]]) -> None:
-        pods = {pod.name: pod.ip for pod in self._running(Component.BROKER) if pod.ip}
+        pods = self._seen.addresses(Component.BROKER, lambda pod: pod.running)
         if not pods or not (connection := await self._connection()):
             return
         tunnels: dict[str, int] = {}

@@ -63,6 +63,13 @@ class Memory:
     last_change: float = field(default_factory=time.monotonic)
     announced: dict[str, datetime] = field(default_factory=dict)
 
+    def stop(self) -> None:
+        self.checks.forget_unasked()
+        for watch in (self.storage, self.guard, self.lookout):
+            watch.stop()
+        for loop in self.watching:
+            loop.cancel()
+
     def is_news(self, news: Announce, now: datetime) -> bool:
         if not news.may_flicker:
             return True
@@ -91,10 +98,8 @@ class ClusterController:
     def _memory(self, key: ClusterKey) -> Memory:
         if key not in self.memories:
             wake = partial(self._wake, key)
-            storage, traffic = (
-                StorageWatch(self._pulsar, self._clock, wake),
-                TrafficWatch(self._pulsar, self._clock, wake),
-            )
+            storage = StorageWatch(self._pulsar, self._clock, wake)
+            traffic = TrafficWatch(self._pulsar, self._clock, wake)
             guard = GuardWatch(self._kube, self._pulsar, self._clock, wake, lambda: len(self.memories))
             loops = [self._spawn(traffic.run()), self._spawn(guard.run())]
             self.memories[key] = Memory(
@@ -104,12 +109,7 @@ class ClusterController:
 
     def _forget(self, key: ClusterKey) -> None:
         if forgotten := self.memories.pop(key, None):
-            forgotten.checks.forget_unasked()
-            forgotten.storage.stop()
-            forgotten.guard.stop()
-            forgotten.lookout.stop()
-            for loop in forgotten.watching:
-                loop.cancel()
+            forgotten.stop()
         CLUSTER_METRICS.forget(key)
 
     def stop(self) -> None:

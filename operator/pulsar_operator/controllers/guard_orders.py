@@ -57,17 +57,14 @@ def orders_for(seen: Observation, earlier: Orders | None) -> Orders | None:
         if (record := seen.stored_record()) and (metadata := trusted_metadata(seen, record)):
             inherited, lacks_copies = brokers_publish_rate(record, metadata), any(bookie_shortfalls(seen, record))
 
-    def ips(component: Component, ready: bool = True) -> dict[str, str]:
-        return {pod.name: pod.ip for pod in seen.pods(component) if pod.ip and (pod.ready or not ready)}
-
     return Orders(
         connection=connection,
         is_enabled=(not guard or guard.enabled) and not seen.paused,
         limits=guard.caps if guard and not seen.paused else None,
-        brokers=ips(Component.BROKER),
-        bookies=ips(Component.BOOKIE),
-        all_bookies=ips(Component.BOOKIE, ready=False),
-        zookeepers=tuple(ips(Component.ZOOKEEPER, ready=False).values()),
+        brokers=seen.addresses(Component.BROKER, lambda pod: pod.ready),
+        bookies=seen.addresses(Component.BOOKIE, lambda pod: pod.ready),
+        all_bookies=seen.addresses(Component.BOOKIE),
+        zookeepers=tuple(seen.addresses(Component.ZOOKEEPER).values()),
         leader=leader_ip(seen) or (earlier.leader if earlier else None),
         copies=seen.status.quorum.write,
         inherited=inherited or (Rate() if seen.metadata else None),

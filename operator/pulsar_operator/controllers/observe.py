@@ -88,7 +88,7 @@ def leader_ip(seen: Observation) -> str | None:
 
 
 async def _zookeeper(pulsar: Pulsar, seen: Observation) -> None:
-    ips = {pod.name: pod.ip for pod in seen.pods(Component.ZOOKEEPER) if pod.ip}
+    ips = seen.addresses(Component.ZOOKEEPER)
     states = await asyncio.gather(*map(pulsar.server_state, ips.values()))
     seen.zookeeper = {name: state for name, state in zip(ips, states, strict=True) if state}
     if leader := leader_ip(seen):

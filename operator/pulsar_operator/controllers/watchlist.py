@@ -36,14 +36,11 @@ def watchlist_for(seen: Observation, cluster: Blueprint | None) -> Watchlist | N
     if not changing and not autoscale:
         return None
 
-    def ips(component: Component) -> dict[str, str]:
-        return {pod.name: pod.ip for pod in seen.pods(component) if pod.ip and pod.started and not pod.terminating}
-
     transfers = "Extensible" in conf_keys(cluster, Component.BROKER).get("loadManagerClassName", "")
     return Watchlist(
         Access(connection, cluster.record.layout.cluster_name, transfers),
-        ips(Component.BROKER),
-        ips(Component.BOOKIE),
+        seen.addresses(Component.BROKER, lambda pod: pod.running),
+        seen.addresses(Component.BOOKIE, lambda pod: pod.running),
         cluster.sizes.refresh_seconds,
         autoscale.backlog_seconds if autoscale else None,
         changing,

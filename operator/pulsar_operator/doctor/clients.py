@@ -19,7 +19,7 @@ LEAST_REDELIVERY = 1
 
 
 def overload(exam: Examination) -> list[Finding]:
-    flows, guard = flows_of(exam.topics), exam.seen.status.guard
+    flows, guard = exam.flows, exam.seen.status.guard
     capped = guard.topics if guard and guard.topics else []
     queues = [
         f"{name} {sign}"
@@ -43,14 +43,12 @@ def overload(exam: Examination) -> list[Finding]:
 
 
 def large_topics(exam: Examination) -> list[str]:
-    sizes = {
-        name: flow.message_size for name, flow in flows_of(exam.topics).items() if flow.message_size >= LARGE_MESSAGE
-    }
+    sizes = {name: flow.message_size for name, flow in exam.flows.items() if flow.message_size >= LARGE_MESSAGE}
     return sorted(sizes, key=lambda name: -sizes[name])
 
 
 def large_messages(exam: Examination) -> list[Finding]:
-    flows = flows_of(exam.topics)
+    flows = exam.flows
     whole = (
         name for name in large_topics(exam) if any(not look.msg_chunk_published for look in exam.looks.get(name, []))
     )

@@ -10,6 +10,7 @@ from pulsar_operator.api.ledgers import Ledger, Survey
 from pulsar_operator.api.observation import Observation, ZooKeeperServer
 from pulsar_operator.api.stats import BookieSample, Topic, TopicDetails
 from pulsar_operator.health.bookies import trouble
+from pulsar_operator.health.flows import Flows, flows_of
 
 TINY_LEDGER = MIB
 LATELY = timedelta(days=1)
@@ -52,6 +53,10 @@ class Examination:
     @property
     def topics(self) -> dict[str, Topic]:
         return {name: topic for topics in self.brokers.values() for name, topic in topics.items()}
+
+    @property
+    def flows(self) -> Flows:
+        return flows_of(self.topics)
 
     @property
     def slow_bookies(self) -> dict[str, str]:

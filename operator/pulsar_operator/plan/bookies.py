@@ -21,7 +21,7 @@ def with_known_bookies(seen: Observation, record: Record, metadata: Metadata) ->
     """Which of the identities that exist is each pod's."""
     known = _known_identities(seen, record, metadata)
     # A disk that was only missing for a while brings its earlier identity back. A dead bookie's registration lingers.
-    started = {pod.name for pod in seen.pods(Component.BOOKIE) if pod.started and not pod.terminating}
+    started = {pod.name for pod in seen.pods(Component.BOOKIE) if pod.running}
     serving = {bookie.id for bookie in known.values() if bookie.id in metadata.registered and bookie.pod in started}
     recorded, lost = ({bookie.id for bookie in each} for each in (record.bookies, record.former_bookies))
     by_claim = sorted(known.values(), key=lambda bookie: (bookie.id in serving, bookie.id in recorded, bookie.port))
@@ -72,4 +72,4 @@ def offer_identities(seen: Observation, record: Record) -> Iterator[Action]:
 def stop_running(seen: Observation) -> Iterator[Action]:
     """The pods come back, but their start script goes no further until the metadata is that of their disks."""
     if seen.metadata:
-        yield from (Delete(pod.raw) for pod in seen.pods(Component.BOOKIE) if pod.started and not pod.terminating)
+        yield from (Delete(pod.raw) for pod in seen.pods(Component.BOOKIE) if pod.running)

@@ -30,7 +30,7 @@ def begin(seen: Observation, record: Record, departure: Departure, emptied: bool
 
 def running_bookie(seen: Observation, metadata: Metadata, discard: Discard) -> Pod | None:
     pod = seen.pod(discard.pod)
-    return pod if pod and pod.started and not pod.terminating and discard.member in metadata.registered else None
+    return pod if pod and pod.running and discard.member in metadata.registered else None
 
 
 def settle(seen: Observation, record: Record, metadata: Metadata) -> Record:

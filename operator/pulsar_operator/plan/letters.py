@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from pulsar_operator.api.declared import parent_of, path_of
+from pulsar_operator.api.declared import parent_of, partitions_of, path_of
 from pulsar_operator.api.fields import Object
 from pulsar_operator.api.messaging import DEAD_LETTER_SUBSCRIPTION
 
@@ -30,7 +30,7 @@ def letter_topics(topic: Object, partitions: int | None = None) -> Iterator[Lett
         for field in (field for field in _SUFFIXES if field in subscription):
             is_dead, given = field == "deadLetter", subscription[field].get("topic")
             # Without a retry topic, clients name a dead-letter topic after each partition.
-            stems = [path, *(f"{path}-partition-{n}" for n in range(partitions) if "retry" not in subscription)]
+            stems = [path, *partitions_of(path, 0 if "retry" in subscription else partitions)]
             defaults = [f"{stem}-{subscription['name']}-{_SUFFIXES[field]}" for stem in stems]
             for each in [f"{parent_of(path)}/{given}"] if given else defaults:
                 yield LetterTopic(each, subscription["name"], is_dead)

@@ -12,7 +12,7 @@ from pulsar_operator.plan.cluster import Plan
 def link_for(seen: Observation, plan: Plan, status: ClusterStatus) -> Link:
     spec, names, ready = seen.resource["spec"], seen.names, status.condition("Ready")
     connection = seen.secret(names.admin_secret)
-    brokers = seen.pods(Component.BROKER) if "webServiceUrl" in connection else []
+    brokers = seen.addresses(Component.BROKER, lambda pod: pod.ready) if "webServiceUrl" in connection else {}
     link = Link(
         key=(names.namespace, names.name),
         pulsar_name=plan.record.layout.cluster_name if plan.record else spec.get("clusterName", names.name),
@@ -26,6 +26,6 @@ def link_for(seen: Observation, plan: Plan, status: ClusterStatus) -> Link:
         peers=plan.peers,
         connection=connection,
         token_key=seen.secret(names.keys_secret).get("token.key") if "token" in connection else None,
-        brokers=tuple(pod.ip for pod in brokers if pod.ip and pod.ready and not pod.terminating),
+        brokers=tuple(brokers.values()),
     )
     return replace(link, bundles=plan.cluster.namespace_bundles) if plan.cluster else link

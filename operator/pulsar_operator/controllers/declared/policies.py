@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Mapping
 
 from pulsar_operator.admin.broker import BrokerError
+from pulsar_operator.api.declared import is_topic_path
 from pulsar_operator.api.errors import Refusal
 from pulsar_operator.api.guard import TOPIC_SCHEME, Rate
 from pulsar_operator.api.policies import Policies
@@ -26,7 +27,7 @@ def unsafe_quorum(work: Work, spec: Policies) -> Refusal | None:
 
 async def _is_under_a_cap(work: Work, wanted: object, found: object) -> bool:
     """The guard then gets the declared rate, and puts it in place when it lets go."""
-    target = TOPIC_SCHEME * (work.path.count("/") == 2) + work.path
+    target = TOPIC_SCHEME * is_topic_path(work.path) + work.path
     if not found or not is_ours(Rate.model_validate(found)):
         return False
     return await work.site.guard.take_as_theirs(target, Rate.model_validate(wanted) if wanted else None)
