@@ -3,27 +3,31 @@
 import asyncio
 import itertools
 import json
+import os
 import random
+import re
 import statistics
 import subprocess
 import sys
 import time
 import urllib.request
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import click
+import yaml
 
 from benchmarks.figures import record
 from lab.fleet.api_server import api_server, isolate
 from lab.fleet.clusters import DOMAIN, NODES, SimulatedCluster, eventually, names_of
 from lab.fleet.endpoints import Endpoints
-from lab.kubectl import run
+from lab.kubectl import ROOT, run
 from lab.metrics import ADMIN_WRITES, PASSES, WRITES, total
 from pulsar_operator.api.names import OPERATOR, Component
 from pulsar_operator.kube.client import connected
 
+INSTALL = ROOT / "manifests/install.yaml"
 AT_ONCE = 16
 EDITS, UNREACHABLE = 200, 20
 CPU, MEMORY = "process_cpu_seconds_total", "process_resident_memory_bytes"
@@ -33,7 +37,12 @@ RATES = itertools.count(1000)
 @contextmanager
 def operator(scratch: Path) -> Iterator[subprocess.Popen[bytes]]:
     command = [f"{sys.prefix}/bin/{OPERATOR}", f"--dns-domain={DOMAIN}"]
-    with (scratch / "operator.log").open("w") as log, subprocess.Popen(command, stderr=log) as process:
+    (deployment,) = (each for each in yaml.safe_load_all(INSTALL.read_text()) if each["kind"] == "Deployment")
+    shipped = {each["name"]: each["value"] for each in deployment["spec"]["template"]["spec"]["containers"][0]["env"]}
+    with (
+        (scratch / "operator.log").open("w") as log,
+        subprocess.Popen(command, stderr=log, env=shipped | os.environ) as process,
+    ):
         try:
             yield process
         finally:
@@ -50,12 +59,17 @@ async def metrics() -> str:
     return await asyncio.to_thread(read)
 
 
-async def idle(title: str, seconds: int) -> None:
+def highest_memory(pid: int) -> float:
+    return int(re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) / 1024
+
+
+async def idle(title: str, seconds: int, pid: int) -> None:
     before = await metrics()
     await asyncio.sleep(seconds)
     after = await metrics()
     cpu, writes, calls = (total(after, name) - total(before, name) for name in (CPU, WRITES, ADMIN_WRITES))
     record(f"{title}: resident memory", "MiB", total(after, MEMORY) / 2**20)
+    record(f"{title}: highest resident memory", "MiB", highest_memory(pid))
     record(f"{title}: CPU when settled", "cores", cpu / seconds)
     record(f"{title}: writes when settled", "writes", writes + calls)
 
@@ -71,14 +85,19 @@ async def edits(title: str, clusters: list[SimulatedCluster]) -> None:
     record(f"{title}, p99", "s", statistics.quantiles(times, n=100, method="inclusive")[-1])
 
 
-async def grow(clusters: list[SimulatedCluster], spec: dict[str, object]) -> None:
-    turns = asyncio.Semaphore(AT_ONCE)
+async def for_each(clusters: list[SimulatedCluster], step: Callable[[SimulatedCluster], Awaitable[object]]) -> None:
+    for start in range(0, len(clusters), AT_ONCE):
+        await asyncio.gather(*map(step, clusters[start : start + AT_ONCE]))
 
-    async def bring_up(cluster: SimulatedCluster) -> None:
-        async with turns:
-            await cluster.bring_up(spec)
 
-    await asyncio.gather(*map(bring_up, clusters))
+async def grow(scratch: Path, clusters: list[SimulatedCluster], spec: dict[str, object]) -> None:
+    """The operator is off while the pods are made, or it would spend the cores on watching that."""
+    await for_each(clusters, lambda cluster: cluster.declare(spec))
+    with operator(scratch):
+        await for_each(clusters, SimulatedCluster.await_workloads)
+    await for_each(clusters, SimulatedCluster.make_pods)
+    with operator(scratch):
+        await for_each(clusters, SimulatedCluster.await_settled)
 
 
 async def restart(title: str, count: int) -> None:
@@ -98,13 +117,11 @@ async def measure(scratch: Path, sizes: list[int], spec: dict[str, object], seco
         clusters = [SimulatedCluster(kube, endpoints, number) for number in range(max(sizes))]
         for earlier, count in itertools.pairwise([0, *sizes]):
             title = f"{count} clusters"
-            with operator(scratch):
-                await grow(clusters[earlier:count], spec)
-                record(f"{title}: resident memory after creating them", "MiB", total(await metrics(), MEMORY) / 2**20)
-            with operator(scratch):
+            await grow(scratch, clusters[earlier:count], spec)
+            with operator(scratch) as process:
                 await restart(title, count)
                 await asyncio.sleep(seconds)
-                await idle(title, seconds)
+                await idle(title, seconds, process.pid)
                 await edits(f"{title}: an edit reaches ZooKeeper", clusters[:count])
                 endpoints.silent = set(range(UNREACHABLE))
                 await asyncio.sleep(40)

@@ -3695,6 +3695,11 @@ spec:
         args:
         - --namespace=pulsar-operator
         - --pulsar-repository=apachepulsar/pulsar
+        env:
+        - name: MALLOC_ARENA_MAX
+          value: '1'
+        - name: MALLOC_MMAP_THRESHOLD_
+          value: '131072'
         ports:
         - name: http
           containerPort: 8080

@@ -7,7 +7,7 @@ from typing import TypeVar
 from lab.fleet.endpoints import Endpoints, address
 from pulsar_operator.api import znodes
 from pulsar_operator.api.fields import Object
-from pulsar_operator.api.names import IDENTITY_ANNOTATION, Component, Names
+from pulsar_operator.api.names import FIRST_BOOKIE_PORT, Component, Names
 from pulsar_operator.api.observation import CLAIM, secret_data
 from pulsar_operator.kube.client import Kube
 
@@ -23,7 +23,7 @@ def names_of(number: int) -> Names:
 async def eventually(look: Callable[[], Awaitable[T | None]], seconds: float = 300) -> T:
     async with asyncio.timeout(seconds):
         while not (found := await look()):  # noqa: ASYNC110
-            await asyncio.sleep(0.5)
+            await asyncio.sleep(1)
     return found
 
 
@@ -45,6 +45,9 @@ class SimulatedCluster:
             status = {"phase": "Bound", "capacity": spec["resources"]["requests"]}
             await self._make(CLAIM, {"name": f"{disk}-{name}", "labels": labels}, spec, status)
             volumes.append({"name": disk, "persistentVolumeClaim": {"claimName": f"{disk}-{name}"}})
+        if owner["metadata"]["name"] == self.names.of(Component.BOOKIE):
+            for parent in (znodes.COOKIES, znodes.WRITABLE):
+                self.tree.put(f"{parent}/{name}-{FIRST_BOOKIE_PORT + ordinal}")
         self._pods += 1
         container, running = template["spec"]["containers"][0], {"running": {"startedAt": LONG_AGO}}
         state = {"name": container["name"], "image": container["image"], "imageID": "", "restartCount": 0}
@@ -69,31 +72,30 @@ class SimulatedCluster:
         return [*reversed(await self._kube.list("StatefulSet", self.names.namespace)), *deployments]
 
     async def _has_settled(self) -> bool:
-        for pod in await self._kube.list(
-            "Pod", self.names.namespace, labelSelector="app.kubernetes.io/component=bookie"
-        ):
-            bookie, _, state = pod["metadata"]["annotations"].get(IDENTITY_ANNOTATION, "").partition(" ")
-            if state == "new" and f"{znodes.COOKIES}/{bookie}" not in self.tree.nodes:
-                for parent in (znodes.COOKIES, znodes.WRITABLE):
-                    self.tree.put(f"{parent}/{bookie}")
         resource = await self._kube.get("PulsarCluster", self.names.namespace, NAME) or {}
         return {"CanPublish", "Settled"} <= {each["reason"] for each in resource["status"].get("conditions", [])}
 
-    async def bring_up(self, spec: Object) -> None:
+    async def declare(self, spec: Object) -> None:
         metadata = {"name": NAME, "namespace": self.names.namespace}
         await self._kube.create({"kind": "PulsarCluster", "metadata": metadata, "spec": spec})
+
+    async def await_workloads(self) -> list[Object]:
+        return await eventually(self._workloads, 3600)
+
+    async def make_pods(self) -> None:
         self.tree.put(znodes.AUDITOR)
         self.tree.put(znodes.RECOVERY_DELAY, b"300")
-        workloads = await eventually(self._workloads)
         secret = await self._kube.get("Secret", self.names.namespace, self.names.broker_secret)
         self._endpoints.present(self.names.host(Component.BROKER), secret_data(secret or {}))
-        for workload in workloads:
+        for workload in await self.await_workloads():
             replicas = workload["spec"]["replicas"]
             revision = {"updateRevision": "first"} if workload["kind"] == "StatefulSet" else {}
             await self._kube.set_status(workload, {"replicas": replicas, "observedGeneration": 1, **revision})
             for ordinal in range(replicas):
                 await self._make_pod(workload, ordinal)
-        await eventually(self._has_settled)
+
+    async def await_settled(self) -> None:
+        await eventually(self._has_settled, 3600)
 
     async def edit(self, rate: int) -> None:
         """Returns when a changed broker setting has reached ZooKeeper."""

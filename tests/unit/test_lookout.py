@@ -3,6 +3,7 @@ import asyncio
 import pytest
 
 from pulsar_operator.controllers import cluster, lookout
+from pulsar_operator.controllers.traffic import Pace
 from tests.unit.test_convergence import add_own_certificate
 from tests.unit.world import settled
 
@@ -37,3 +38,12 @@ async def test_what_no_watch_reports_ends_a_rest(monkeypatch, change):
 async def test_a_cluster_with_an_autoscaler_never_rests(monkeypatch):
     _, pause, _ = await resting(monkeypatch, {"brokers": {"autoscale": {"min": 3, "max": 4}}})
     assert pause == cluster.RESYNC_SECONDS
+
+
+def test_a_crowd_of_calm_clusters_slows_no_reading_of_an_eager_one():
+    pace, readers = Pace(), [asyncio.Event() for _ in range(201)]
+    pauses = [pace.pause(reader, False, 5) for reader in readers[1:]]
+    assert (pauses[0], pauses[-1], pace.pause(readers[0], True, 1)) == (5, 20, 1)
+    for reader in readers[2:]:
+        pace.leave(reader)
+    assert pace.pause(readers[1], False, 5) == 5

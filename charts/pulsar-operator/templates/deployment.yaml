@@ -40,6 +40,10 @@ spec:
             {{- with .Values.dnsDomain }}
             - {{ print "--dns-domain=" . | quote }}
             {{- end }}
+          env:
+            # Without these, glibc keeps the memory of every burst of threads and TLS connections.
+            - {name: MALLOC_ARENA_MAX, value: "1"}
+            - {name: MALLOC_MMAP_THRESHOLD_, value: "131072"}
           ports:
             - {name: http, containerPort: 8080}
           startupProbe:

@@ -81,15 +81,22 @@ class BrokerApi:
         self._tunnels, self._session = tunnels, aiohttp.ClientSession(headers={"Content-Type": "application/json"})
         self._ids: dict[str, str] = {}
         self._owners: dict[str, str] = {}
+        self._tls: ssl.SSLContext | None
         self.use(connection)
 
     def use(self, connection: Mapping[str, bytes]) -> None:
         self._service = URL(connection.get("webServiceUrl", b"").decode())
         self._headers = {"Authorization": f"Bearer {connection['token'].decode()}"} if "token" in connection else {}
-        self.tls = ssl.create_default_context(cadata=connection["ca.crt"].decode()) if "ca.crt" in connection else None
-        if self.tls:
+        self._authorities, self._tls = connection.get("ca.crt"), None
+
+    @property
+    def tls(self) -> ssl.SSLContext | None:
+        """It is made late, since a calm cluster's brokers are never called."""
+        if self._authorities and not self._tls:
+            self._tls = ssl.create_default_context(cadata=self._authorities.decode())
             # As Pulsar's clients do: any certificate in ca.crt is an anchor, whatever its profile.
-            self.tls.verify_flags = ssl.VERIFY_X509_PARTIAL_CHAIN
+            self._tls.verify_flags = ssl.VERIFY_X509_PARTIAL_CHAIN
+        return self._tls
 
     async def __aenter__(self) -> Self:
         return self

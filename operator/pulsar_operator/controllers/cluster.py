@@ -27,7 +27,7 @@ from pulsar_operator.controllers.lookout import Lookout, is_at_rest
 from pulsar_operator.controllers.metrics import CLUSTER_METRICS
 from pulsar_operator.controllers.observe import observe
 from pulsar_operator.controllers.storage_watch import StorageWatch
-from pulsar_operator.controllers.traffic import TrafficWatch
+from pulsar_operator.controllers.traffic import Pace, TrafficWatch
 from pulsar_operator.controllers.warnings import Warnings
 from pulsar_operator.controllers.watchlist import watchlist_for
 from pulsar_operator.kube.client import ApiError, Kube
@@ -90,7 +90,7 @@ class ClusterController:
     ) -> None:
         self._kube, self._pulsar, self.environment = kube, pulsar, environment
         self._wake, self._spawn, self._clock = wake, spawn, clock
-        self._warnings = Warnings(kube)
+        self._warnings, self._pace = Warnings(kube), Pace()
         self.memories: dict[ClusterKey, Memory] = {}
         self.tell: Callable[[ClusterKey, Link | None, GuardWatch | None], None] = lambda *_: None
         """Called after each pass, with None if the cluster is gone."""
@@ -99,7 +99,7 @@ class ClusterController:
         if key not in self.memories:
             wake = partial(self._wake, key)
             storage = StorageWatch(self._pulsar, self._clock, wake)
-            traffic = TrafficWatch(self._pulsar, self._clock, wake)
+            traffic = TrafficWatch(self._pulsar, self._clock, wake, self._pace)
             guard = GuardWatch(self._kube, self._pulsar, self._clock, wake, lambda: len(self.memories))
             loops = [self._spawn(traffic.run()), self._spawn(guard.run())]
             self.memories[key] = Memory(

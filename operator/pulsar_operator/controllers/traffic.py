@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
+from weakref import WeakSet
 
 from prometheus_client import Counter
 
@@ -29,12 +30,29 @@ PARALLEL_MOVES = 4
 PARALLEL_READS = 8
 EAGER_SECONDS = 1
 EAGER_FOR = timedelta(seconds=30)
+READINGS_PER_SECOND, LONGEST_PAUSE_SECONDS = 10, 30
 STUCK = timedelta(minutes=1)
 
 
+class Pace:
+    """Shares out the readings of all clusters. Those that are eager, and the others, each have their own allowance."""
+
+    def __init__(self) -> None:
+        self._readers = {is_eager: WeakSet[TrafficWatch]() for is_eager in (False, True)}
+
+    def leave(self, reader: "TrafficWatch") -> None:
+        for readers in self._readers.values():
+            readers.discard(reader)
+
+    def pause(self, reader: "TrafficWatch", is_eager: bool, wanted: float) -> float:
+        self.leave(reader)
+        self._readers[is_eager].add(reader)
+        return max(wanted, min(len(self._readers[is_eager]) / READINGS_PER_SECOND, LONGEST_PAUSE_SECONDS))
+
+
 class TrafficWatch:
-    def __init__(self, pulsar: Pulsar, clock: Callable[[], datetime], wake: Callable[[], None]) -> None:
-        self._pulsar, self._clock, self._wake = pulsar, clock, wake
+    def __init__(self, pulsar: Pulsar, clock: Callable[[], datetime], wake: Callable[[], None], pace: Pace) -> None:
+        self._pulsar, self._clock, self._wake, self._pace = pulsar, clock, wake, pace
         self.watchlist: Watchlist | None = None
         self.load: Load | None = None
         self._steps: list[Move | Split] = []
@@ -134,6 +152,7 @@ class TrafficWatch:
         if not (watchlist := self.watchlist):
             await self._session.aclose()
             self._api, self._bookies = None, BookieCheck()
+            self._pace.leave(self)
             return None
         api, relocates, earlier = await self._brokers(watchlist.access), self.relocating, self.load
         await asyncio.gather(*(self._take_steps(api, watchlist.brokers) for _ in range(PARALLEL_MOVES)))
@@ -153,7 +172,7 @@ class TrafficWatch:
         self._urgent_since = (self._urgent_since or load.time) if is_urgent else None
         # Asking between refreshes gains a few seconds, which matters only when trouble begins.
         is_eager = watchlist.changing or (self._urgent_since and load.time - self._urgent_since < EAGER_FOR)
-        return EAGER_SECONDS if is_eager else watchlist.refresh_seconds
+        return self._pace.pause(self, bool(is_eager), EAGER_SECONDS if is_eager else watchlist.refresh_seconds)
 
     def _know_nothing(self) -> None:
         self.abandon_steps()

@@ -1,5 +1,6 @@
 """The Kubernetes API as raw JSON. The official client's typed models drop unknown fields, and cost 25 MiB."""
 
+import asyncio
 import json
 import warnings
 from collections.abc import AsyncIterator
@@ -10,7 +11,7 @@ from typing import Any
 import aiohttp
 import msgspec
 from kubernetes.aio import config
-from kubernetes.aio.client import ApiClient, Configuration
+from kubernetes.aio.client import ApiClient
 from prometheus_client import Counter
 
 from pulsar_operator.api.declared import DECLARED_KINDS
@@ -21,7 +22,6 @@ TIMEOUT_SECONDS = 15
 JSON = "application/json"
 METADATA_ONLY = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 PAGE = 200
-# Each costs half a MiB of buffers.
 CONNECTIONS = 12
 PROMETHEUS_GROUP = "monitoring.coreos.com"
 WRITES = Counter("pulsar_operator_kubernetes_writes", "Writes sent to the Kubernetes API", ["kind"])
@@ -89,7 +89,8 @@ def trimmed(kind: str, obj: Object) -> Object:
 
 class Kube:
     def __init__(self, api: Any) -> None:
-        self._api = api
+        # A request's time limit should not run while it queues.
+        self._api, self._turns = api, asyncio.Semaphore(CONNECTIONS)
 
     async def _request(
         self, method: str, path: str, body: object = None, content_type: str = JSON, accept: str = JSON, **query: str
@@ -99,8 +100,9 @@ class Kube:
             method, path, query_params=list(query.items()), header_params=headers, auth_settings=["BearerToken"]
         )
         try:
-            response = await self._api.call_api(method, url, headers, body, _request_timeout=TIMEOUT_SECONDS)
-            text = await response.read()
+            async with self._turns:
+                response = await self._api.call_api(method, url, headers, body, _request_timeout=TIMEOUT_SECONDS)
+                text = await response.read()
         except (aiohttp.ClientError, TimeoutError) as error:
             raise ApiError(0, f"the Kubernetes API cannot be reached: {error!r}") from None
         if response.status >= 300:
@@ -189,7 +191,5 @@ async def connected() -> AsyncIterator[Kube]:
     # It warns whenever it falls back from a kubeconfig to the pod's service account.
     with warnings.catch_warnings(action="ignore"):
         await config.load_config()
-    configuration = Configuration.get_default_copy()
-    configuration.connection_pool_maxsize = CONNECTIONS
-    async with ApiClient(configuration) as api:
+    async with ApiClient() as api:
         yield Kube(api)

@@ -1,10 +1,12 @@
 """The operator's life: stand by, lead for as long as the Lease holds, and stand by again."""
 
 import asyncio
+import gc
 import logging
 import signal
 import socket
 import uuid
+from asyncio.sslproto import SSLProtocol
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, replace
@@ -123,6 +125,11 @@ class Operator:
 async def serve(settings: Settings) -> None:
     loop, task = asyncio.get_running_loop(), asyncio.current_task()
     assert task
+    # asyncio gives each TLS connection a buffer of this size, which is 256 KiB by default.
+    SSLProtocol.max_size = 32 << 10
+    # The modules stay for good, and a pass makes thousands of objects that need no collector.
+    gc.freeze()
+    gc.set_threshold(20_000, 5, 5)
     # Every pass may be in a ZooKeeper call, and name lookups need threads too.
     loop.set_default_executor(ThreadPoolExecutor(3 * WORKERS))
     for stop in (signal.SIGTERM, signal.SIGINT):

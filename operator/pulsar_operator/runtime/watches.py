@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 import kopf
+from kopf._core.reactor.inventory import ResourceMemories, ResourceMemory
 
 from pulsar_operator.api.declared import DECLARED_KINDS, ClusterKey
 from pulsar_operator.api.fields import Object
@@ -19,6 +20,13 @@ log = logging.getLogger(__name__)
 RESTART_SECONDS = 2
 
 
+class _Forgetful(ResourceMemories):
+    """kopf would keep a kilobyte for each pod and claim, which only its other kinds of handler need."""
+
+    async def recall(self, raw_body: kopf.RawBody, **_: Any) -> ResourceMemory:
+        return ResourceMemory()
+
+
 def _configured(
     wake: Callable[[ClusterKey], None], note: Callable[[Object, bool], None]
 ) -> tuple[kopf.OperatorRegistry, kopf.OperatorSettings]:
@@ -26,6 +34,8 @@ def _configured(
     settings.scanning.disabled = True
     settings.posting.enabled = False
     settings.watching.chunk_size = 50
+    # Each object has a worker, which holds its body for this long.
+    settings.queueing.idle_timeout = 0.05
     settings.watching.server_timeout = 300
     settings.watching.client_timeout = 310
     settings.networking.connect_timeout = 10
@@ -70,6 +80,7 @@ async def watch(
                 kopf.run(
                     registry=registry,
                     settings=settings,
+                    memories=_Forgetful(),
                     standalone=True,
                     # Its own choice needs a passwd entry, which an arbitrary user id lacks.
                     identity=OPERATOR,  # type: ignore[arg-type]
