@@ -117,7 +117,8 @@ def test_the_cluster_settles_unaided_and_every_acknowledged_message_is_read_back
                 time.sleep(max(began + due - time.monotonic(), 0))
                 print(f"{time.monotonic() - began:4.0f} s {mischief.happen()}", flush=True)
                 due += mischief.random.uniform(*PAUSE_SECONDS)
-            cluster.await_settled()
+            # Every tier can have a roll or a change of members still before it.
+            cluster.await_settled(1200)
             print(f"settled after {time.monotonic() - began:.0f} s", counts := traffic.finish(300))
             for topic in TOPICS:
                 cluster.admin(f"persistent/public/default/{topic}/unload", method="PUT")

@@ -71,7 +71,7 @@ class Cluster:
     def await_message(self, condition, text):
         return until(lambda: text in (now := self.message(condition)) and now, f"{text!r}", PATIENCE, pause=0.5)
 
-    def await_reason(self, condition, reason):
+    def await_reason(self, condition, reason, seconds=PATIENCE):
         def reached():
             resource = get(self.namespace, f"pulsarcluster/{self.name}")
             wanted = {"type": condition, "reason": reason, "observedGeneration": resource["metadata"]["generation"]}
@@ -79,11 +79,11 @@ class Cluster:
                 (found for found in resource["status"].get("conditions", []) if wanted.items() <= found.items()), None
             )
 
-        return until(reached, f"{condition} to give the reason {reason}", PATIENCE)["message"]
+        return until(reached, f"{condition} to give the reason {reason}", seconds)["message"]
 
-    def await_settled(self):
+    def await_settled(self, seconds=PATIENCE):
         for condition, reason in (("Reconciling", "Settled"), ("Degraded", "FullRedundancy")):
-            self.await_reason(condition, reason)
+            self.await_reason(condition, reason, seconds)
 
     def pods(self, component=None):
         selector = f"pulsar-operator.dev/cluster={self.name}" + (

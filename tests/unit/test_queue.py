@@ -12,8 +12,8 @@ async def run(monkeypatch):
     monkeypatch.setattr(queue_module, "DEBOUNCE_SECONDS", 0.001)
     tasks = []
 
-    def start(reconcile):
-        queue = WorkQueue()
+    def start(reconcile, **options):
+        queue = WorkQueue(**options)
         tasks.append(asyncio.create_task(queue.run(reconcile)))
         return queue
 
@@ -62,7 +62,6 @@ async def test_a_hanging_or_failing_cluster_stalls_no_other_and_no_event_is_need
 
 async def test_slow_resources_take_no_worker_from_quick_ones(run, monkeypatch):
     monkeypatch.setattr(queue_module, "SLOW_SECONDS", 0.01)
-    monkeypatch.setattr(queue_module, "WORKERS", 1)
     passes, hanging, served = Counter(), asyncio.Event(), asyncio.Event()
 
     async def reconcile(key):
@@ -75,7 +74,7 @@ async def test_slow_resources_take_no_worker_from_quick_ones(run, monkeypatch):
         await asyncio.sleep(0.02)
         return 0.001
 
-    queue = run(reconcile)
+    queue = run(reconcile, quick_workers=1)
     queue.add(("slow",))
     await hanging.wait()
     queue.add(("quick",))

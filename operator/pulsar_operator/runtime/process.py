@@ -26,6 +26,8 @@ from pulsar_operator.runtime.queue import WORKERS, WorkQueue
 from pulsar_operator.runtime.watches import watch
 
 log = logging.getLogger(__name__)
+# Such a pass is mostly CPU, so more at once would only hold more memory.
+CLUSTERS_AT_ONCE = 8
 LEADING = Gauge("pulsar_operator_leading", "Whether this process holds the Lease")
 
 
@@ -84,11 +86,8 @@ class Operator:
             await asyncio.sleep(RESYNC_SECONDS)
 
     async def _lead(self, lease: Lease, environment: Environment) -> None:
-        queue, declared_queue, served = (
-            WorkQueue[ClusterKey](),
-            WorkQueue[ResourceKey](),
-            self._settings.watch_namespaces,
-        )
+        queue, declared_queue = WorkQueue[ClusterKey](CLUSTERS_AT_ONCE), WorkQueue[ResourceKey]()
+        served = self._settings.watch_namespaces
         controller = ClusterController(self._kube, Pulsar(), environment, queue.wake)
         declared = DeclaredController(self._kube, Pulsar(), served, declared_queue.wake, queue.wake)
         controller.tell, declared_queue.lane = declared.follow, declared.lane
@@ -131,7 +130,7 @@ async def serve(settings: Settings) -> None:
     gc.freeze()
     gc.set_threshold(20_000, 5, 5)
     # Every pass may be in a ZooKeeper call, and name lookups need threads too.
-    loop.set_default_executor(ThreadPoolExecutor(3 * WORKERS))
+    loop.set_default_executor(ThreadPoolExecutor(2 * WORKERS))
     for stop in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(stop, task.cancel)
     with suppress(asyncio.CancelledError):

@@ -31,7 +31,8 @@ Key = TypeVar("Key", bound=tuple[str, ...])
 
 
 class WorkQueue(Generic[Key]):
-    def __init__(self) -> None:
+    def __init__(self, quick_workers: int = WORKERS) -> None:
+        self._counts = {False: quick_workers, True: WORKERS}
         self._due: dict[Key, asyncio.Event] = {}
         self._new: asyncio.Queue[Key] = asyncio.Queue()
         self._workers = WeakValueDictionary[object, asyncio.Semaphore]()
@@ -58,7 +59,8 @@ class WorkQueue(Generic[Key]):
         due, backoff, took = self._due[key], DEBOUNCE_SECONDS, 0.0
         while True:
             try:
-                workers = self._workers.setdefault((self.lane(key), took > SLOW_SECONDS), asyncio.Semaphore(WORKERS))
+                is_slow = took > SLOW_SECONDS
+                workers = self._workers.setdefault((self.lane(key), is_slow), asyncio.Semaphore(self._counts[is_slow]))
                 async with workers, asyncio.timeout(PASS_TIMEOUT_SECONDS):
                     due.clear()
                     started = time.monotonic()
