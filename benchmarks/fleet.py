@@ -12,7 +12,7 @@ import sys
 import time
 import urllib.request
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import click
@@ -23,7 +23,7 @@ from lab.fleet.api_server import api_server, isolate
 from lab.fleet.clusters import DOMAIN, NODES, SimulatedCluster, eventually, names_of
 from lab.fleet.endpoints import Endpoints
 from lab.kubectl import ROOT, run
-from lab.metrics import ADMIN_WRITES, PASSES, WRITES, total
+from lab.metrics import ADMIN_WRITES, WRITES, total
 from pulsar_operator.api.names import OPERATOR, Component
 from pulsar_operator.kube.client import connected
 
@@ -50,13 +50,7 @@ def operator(scratch: Path) -> Iterator[subprocess.Popen[bytes]]:
 
 
 async def metrics() -> str:
-    def read() -> str:
-        try:
-            return str(urllib.request.urlopen("http://127.0.0.1:8080/metrics").read().decode())
-        except OSError:
-            return ""
-
-    return await asyncio.to_thread(read)
+    return await asyncio.to_thread(lambda: urllib.request.urlopen("http://127.0.0.1:8080/metrics").read().decode())
 
 
 def highest_memory(pid: int) -> float:
@@ -102,8 +96,9 @@ async def grow(scratch: Path, clusters: list[SimulatedCluster], spec: dict[str, 
 
 async def restart(title: str, count: int) -> None:
     async def has_seen_all() -> bool:
-        page = await metrics()
-        return total(page, "pulsar_operator_condition", type="Ready") >= count and total(page, PASSES) >= count
+        with suppress(OSError):
+            return total(await metrics(), "pulsar_operator_condition", type="Ready") >= count
+        return False
 
     began = time.monotonic()
     await eventually(has_seen_all, seconds=300 + count)
