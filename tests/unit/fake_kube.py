@@ -31,7 +31,7 @@ class FakeKube:
         self.writes = []
         self.crash_after, self.on_crash = None, lambda: None
         self.webhook = lambda obj: obj
-        self._version = 0
+        self._version, self._applied = 0, {}
         self.stale = {}
         """For these kinds, reads are answered from an earlier state."""
 
@@ -100,8 +100,10 @@ class FakeKube:
             raise ApiError(422, "updates to statefulset spec are forbidden")
         applied = self.webhook(_copy(manifest))
         # Annotations that a patch added have another manager, so they stay.
+        ours, key = applied["metadata"].get("annotations", {}), (manifest["kind"], manifest["metadata"]["name"])
+        earlier, self._applied[key] = self._applied.get(key, ()), set(ours)
         if annotations := live.get("metadata", {}).get("annotations"):
-            applied["metadata"]["annotations"] = annotations | applied["metadata"].get("annotations", {})
+            applied["metadata"]["annotations"] = {k: v for k, v in annotations.items() if k not in earlier} | ours
         stored = self.put(applied | {"status": live.get("status", {})})
         self._wrote("apply", manifest)
         return _copy(stored)

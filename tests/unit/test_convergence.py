@@ -12,7 +12,7 @@ from pulsar_operator.pki import certificates
 from pulsar_operator.plan.credentials import needed_hosts
 from tests.unit.fake_kube import merge
 from tests.unit.outcome import outcome
-from tests.unit.world import World, is_ready, settled
+from tests.unit.world import LEAN, World, is_ready, settled
 
 TIER_VALUES = {
     "resources.requests.cpu": "300m",
@@ -112,7 +112,8 @@ def base_for(path):
     if path.startswith("brokers.autoscale."):
         return {"brokers": {"replicas": 2, "autoscale": {"min": 3, "max": 4, "scaleInAfter": "10s"}}}
     if path.startswith(("proxy.", "backup.")):
-        return {"proxy": {"service": {"type": "LoadBalancer"}}, "backup": {"bucket": "snapshots", "secretName": "s3"}}
+        backup = {"bucket": "snapshots", "secretName": "s3"}
+        return LEAN | {"proxy": {"service": {"type": "LoadBalancer"}}, "backup": backup}
     if path.startswith("quorum."):
         return {"quorum": {"ensemble": 2, "write": 2, "ack": 1}}
     return {"zookeeper": {"log": {}}} if path.startswith("zookeeper.log.") else {}

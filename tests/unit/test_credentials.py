@@ -99,7 +99,7 @@ async def test_an_ageing_certificate_is_renewed_without_a_restart(world):
         (own(issued=NOW - timedelta(days=400)), "has expired"),
         (own(**{"ca.crt": certificates.new_authority("other", NOW).certificate}), "does not vouch"),
         (own(**{"tls.key": keys.private_pem(keys.generate())}), "does not belong"),
-        (own(**{"ca.crt": b""}), "must all be there"),
+        (own(**{"ca.crt": b""}), "ca.crt must be there"),
     ],
     ids=["names", "expired", "other authority", "other key", "no authority"],
 )
@@ -253,7 +253,7 @@ async def test_a_token_is_revoked_before_the_roll_and_ours_work_throughout(world
     assert first <= world.broker_names()
     await world.settle()
     assert world.broker_names().isdisjoint(first)
-    assert superusers_by_broker(world) == [{"pulsar-operator-admin-2", "pulsar-operator-broker-2"}] * 3
+    assert superusers_by_broker(world) == [{f"pulsar-operator-{each}-2" for each in ("admin", "broker", "proxy")}] * 3
     assert (world.brokers.settings, world.holding()) == ({}, {"Ready"})
 
 

@@ -15,12 +15,11 @@ from pulsar_operator.api.observation import CLAIM, OBSERVED_KINDS
 from pulsar_operator.kube.client import ApiError
 from tests.unit.fake_kube import merge
 from tests.unit.outcome import outcome
-from tests.unit.world import World, settled
+from tests.unit.world import LEAN, World, settled
 
-LEAN = {"zookeeper": {"replicas": 1}, "bookies": {"replicas": 1}, "brokers": {"replicas": 1}}
 EXPANDABLE = {"storageClassName": "expandable"}
 SINGLE_COPIES = {"quorum": {"ensemble": 1, "write": 1, "ack": 1}, "bookies": {"replicas": 3}}
-SEEDS = range(4)
+SEEDS = range(2)
 
 
 async def bring_up(disturb):

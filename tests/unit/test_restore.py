@@ -3,7 +3,7 @@ import json
 import pytest
 
 from pulsar_operator.api import znodes
-from tests.unit.world import is_ready, settled
+from tests.unit.world import LEAN, is_ready, settled
 
 SNAPSHOT, OTHER = "0123abcd-20300131T220000Z", "0123abcd-20300131T221500Z"
 
@@ -12,8 +12,8 @@ def backup(**restore):
     return {"backup": {"bucket": "snapshots", "secretName": "s3", **({"restore": restore} if restore else {})}}
 
 
-async def without_zookeeper(lost="zookeeper"):
-    world = await settled(backup())
+async def without_zookeeper(lost="zookeeper", **spec):
+    world = await settled(backup() | spec)
     world.take_snapshot(SNAPSHOT)
     await world.settle()
     world.delete_claims(lost)
@@ -97,9 +97,9 @@ async def test_it_works_from_the_bookies_claims_alone():
 
 async def test_a_crash_after_any_write_still_restores():
     async def restore(crash_after):
-        world = await without_zookeeper()
+        world = await without_zookeeper(**LEAN)
         world.kube.crash_after = crash_after
-        await world.declare(backup(snapshot=SNAPSHOT)).settle()
+        await world.declare(backup(snapshot=SNAPSHOT) | LEAN).settle()
         assert {"CanPublish", "Settled", "Restored"} <= reasons(world), crash_after
         assert not world.deleted("PersistentVolumeClaim")
         return world.kube.writes

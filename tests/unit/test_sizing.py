@@ -12,7 +12,7 @@ from pulsar_operator.sizing.budget import resources_of
 from pulsar_operator.sizing.cluster import size_cluster
 
 MIB = 2**20
-TIERS = ("zookeeper", "bookies", "autoRecovery", "brokers")
+TIERS = ("zookeeper", "bookies", "autoRecovery", "brokers", "proxy")
 ROOMY = Storage(1, 500_000, 1)
 
 

@@ -25,6 +25,7 @@ LONG_AGO = "2020-01-01T00:00:00Z"
 DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 HOSTNAME = "kubernetes.io/hostname"
 TICK_SECONDS = 0.01
+LEAN = {"zookeeper": {"replicas": 1}, "bookies": {"replicas": 1}, "brokers": {"replicas": 1}}
 
 
 def is_ready(pod):
