@@ -50,7 +50,8 @@ def operator(scratch: Path) -> Iterator[subprocess.Popen[bytes]]:
 
 
 async def metrics() -> str:
-    return await asyncio.to_thread(lambda: urllib.request.urlopen("http://127.0.0.1:8080/metrics").read().decode())
+    page: bytes = await asyncio.to_thread(lambda: urllib.request.urlopen("http://127.0.0.1:8080/metrics").read())
+    return page.decode()
 
 
 def highest_memory(pid: int) -> float:
