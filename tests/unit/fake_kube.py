@@ -11,17 +11,21 @@ class Crash(Exception):
     """The operator died just after a write."""
 
 
-def _copy(obj):
+def copied(obj):
     """Several times quicker than `deepcopy`."""
     return pickle.loads(pickle.dumps(obj))
 
 
 def merge(base, changes):
     if not isinstance(changes, dict):
-        return _copy(changes)
+        return copied(changes)
     base = base if isinstance(base, dict) else {}
     merged = base | {key: merge(base.get(key), value) for key, value in changes.items()}
     return {key: value for key, value in merged.items() if value is not None}
+
+
+def _of_kind(objects, kind):
+    return [objects[key] for key in sorted([key for key in objects if key[0] == kind])]
 
 
 class FakeKube:
@@ -31,7 +35,7 @@ class FakeKube:
         self.writes = []
         self.crash_after, self.on_crash = None, lambda: None
         self.webhook = lambda obj: obj
-        self._version, self._applied = 0, {}
+        self._version, self._applied, self._served = 0, {}, {}
         self.stale = {}
         """For these kinds, reads are answered from an earlier state."""
 
@@ -42,13 +46,14 @@ class FakeKube:
             await asyncio.sleep(0)
 
     def all(self, kind, component=None):
-        found = (self.objects[key] for key in sorted(key for key in self.objects if key[0] == kind))
-        label = "app.kubernetes.io/component"
-        return [obj for obj in found if component in (None, obj["metadata"].get("labels", {}).get(label))]
+        found, label = _of_kind(self.objects, kind), "app.kubernetes.io/component"
+        if not component:
+            return found
+        return [obj for obj in found if obj["metadata"].get("labels", {}).get(label) == component]
 
     def put(self, obj):
         """A write by anyone but the operator."""
-        obj, key = _copy(obj), (obj["kind"], obj["metadata"]["name"])
+        obj, key = copied(obj), (obj["kind"], obj["metadata"]["name"])
         before = self.objects.get(key)
         self._version += 1
         born = {"uid": f"uid-{self._version}", "generation": 0, "creationTimestamp": self.now.isoformat()}
@@ -81,24 +86,27 @@ class FakeKube:
     def _wrote(self, verb, obj):
         self.note_write(verb, obj["kind"], obj["metadata"]["name"])
 
+    def _serve(self, obj):
+        """A copy. Comparing is far quicker than copying, so the last one does until either side is changed."""
+        if self._served.get(key := (obj["kind"], obj["metadata"]["name"])) != obj:
+            self._served[key] = copied(obj)
+        return self._served[key]
+
     async def get(self, kind, namespace, name):
-        return _copy(self.stale.get(kind, self.objects).get((kind, name)))
+        found = self.stale.get(kind, self.objects).get((kind, name))
+        return found and self._serve(found)
 
     async def list(self, kind, namespace, labelSelector=None, fieldSelector=None):
         wanted = dict([labelSelector.removesuffix(")").replace(" in (", "=").split("=")]) if labelSelector else {}
-        found = (
-            [obj for key, obj in sorted(self.stale[kind].items()) if key[0] == kind]
-            if kind in self.stale
-            else self.all(kind)
-        )
-        return [_copy(obj) for obj in found if wanted.items() <= obj["metadata"].get("labels", {}).items()]
+        found = _of_kind(self.stale.get(kind, self.objects), kind)
+        return [self._serve(obj) for obj in found if wanted.items() <= obj["metadata"].get("labels", {}).items()]
 
     async def apply(self, manifest):
         live = self.objects.get((manifest["kind"], manifest["metadata"]["name"]), {})
         templates = [obj.get("spec", {}).get("volumeClaimTemplates") for obj in (live, manifest)]
         if live and templates[0] != templates[1]:
             raise ApiError(422, "updates to statefulset spec are forbidden")
-        applied = self.webhook(_copy(manifest))
+        applied = self.webhook(copied(manifest))
         # Annotations that a patch added have another manager, so they stay.
         ours, key = applied["metadata"].get("annotations", {}), (manifest["kind"], manifest["metadata"]["name"])
         earlier, self._applied[key] = self._applied.get(key, ()), set(ours)
@@ -106,20 +114,20 @@ class FakeKube:
             applied["metadata"]["annotations"] = {k: v for k, v in annotations.items() if k not in earlier} | ours
         stored = self.put(applied | {"status": live.get("status", {})})
         self._wrote("apply", manifest)
-        return _copy(stored)
+        return copied(stored)
 
     async def create(self, manifest):
         if (manifest["kind"], manifest["metadata"]["name"]) in self.objects:
             raise ApiError(409, "exists")
         stored = self.put(manifest)
         self._wrote("create", manifest)
-        return _copy(stored)
+        return copied(stored)
 
     async def replace(self, obj, subresource=""):
         self._current(obj, "resourceVersion")
         stored = self.put(obj)
         self._wrote("replace", obj)
-        return _copy(stored)
+        return copied(stored)
 
     async def patch(self, obj, changes):
         self.put(merge(self._current(obj, "uid"), changes))

@@ -21,7 +21,8 @@ def outcome(world, exact=False):
     shape += sorted(
         json.dumps([pod["owner"], pod["spec"]["containers"], is_ready(pod)]) for pod in world.kube.all("Pod")
     )
-    text = json.dumps([shape, world.racks, world.holding() == {"Ready"}], indent=1, sort_keys=True)
+    # A line for each object, since `indent` would switch the encoder in C off.
+    text = "\n".join(json.dumps(each, sort_keys=True) for each in [*shape, world.racks, world.holding() == {"Ready"}])
     text = text.replace(world.record.instance_id, "ID")
     return (
         text if exact else re.sub(r'(?<=broker-)\w{8}(?=\\?")|(?<=revision": ")\w{8}|(?<=trust": ")\w{8}', "HASH", text)

@@ -390,9 +390,10 @@ class World:
     def _process(self, pod, container):
         if "missing" in container["image"]:
             return _waiting("ImagePullBackOff")
-        if "-Xcrash" in json.dumps(container["env"]):
+        options = " ".join([each.get("value", "") for each in container["env"]])
+        if "-Xcrash" in options:
             return _crashing()
-        if pod["metadata"]["name"] in self.frozen or "-Xhang" in json.dumps(container["env"]):
+        if pod["metadata"]["name"] in self.frozen or "-Xhang" in options:
             return {}
         if pod["metadata"]["uid"] in self.crashing:
             return _crashing()
