@@ -122,6 +122,13 @@ def _store(seen: Observation, record: Record) -> Iterator[Action]:
         yield from bookie_count.announce_growth(seen.stored_record(), record)
 
 
+def _confirm(seen: Observation, record: Record) -> Iterator[Action]:
+    """Ends the pass if its record is out of date. `_store` does that only for one that changes."""
+    stored = record_config_map(seen.names, record)
+    if contains(live := live_twin(seen, stored), stored):
+        yield Store(stored, live)
+
+
 def _steer_pulsar(
     seen: Observation, cluster: Blueprint, trusted: Metadata, rolls: Rolls, settings: dict[str, str]
 ) -> Iterator[Action]:
@@ -130,7 +137,10 @@ def _steer_pulsar(
     yield from bookies.offer_identities(seen, record)
     yield from metadata.write_urls(cluster, trusted)
     yield from write_delay(seen, cluster, trusted, rolls.storage.rolls_bookies)
-    yield from reaching_every_broker(seen, trusted, holds.write_overrides(record, trusted, settings))
+    if overrides := list(holds.write_overrides(record, trusted, settings)):
+        # A hold that the record has since forgotten would pass for the user's setting, and stay.
+        yield from _confirm(seen, record)
+    yield from reaching_every_broker(seen, trusted, overrides)
     yield from holds.write_cordon(seen, record, trusted, rolls.brokers.cordoned)
     yield from restore.end_hold(cluster.spec, trusted)
     yield from restart_hung(seen, trusted)
