@@ -103,11 +103,25 @@ class CapWriter:
         beneath = (found.get(_GLOBAL + target), _theirs(self._record.held, namespace, found[namespace]))
         return next(filter(caps.is_set, beneath if is_topic(target) else ()), orders.inherited) or Rate()
 
+    async def _store(self, edit: Callable[[Held], Held], targets: list[str]) -> bool:
+        try:
+            await self._record.change(edit)
+        except ApiError as error:
+            for target in targets:
+                self._fail(target, error)
+            return False
+        return True
+
     async def write(self, api: Topics, orders: Orders, wanted: dict[str, int], targets: list[str]) -> None:
         ips, turns = self._ips(orders), asyncio.Semaphore(PARALLEL_CALLS)
         parents = {namespace_of(target) for target in targets if target in wanted}
         found = await self._look(api, ips, parents.union(targets), wanted)
         known = [each for each in targets if each in found and (each not in wanted or namespace_of(each) in found)]
+        if any(caps.is_ours(rate) and target not in self._record.held.theirs for target, rate in found.items()):
+            # Another operator's cap must not be recorded as the user's rate.
+            self._record.is_sure = False
+            if not await self._store(lambda held: held, known):
+                return
         theirs = {target: _theirs(self._record.held, target, found[target]) for target in known}
         rates = {
             target: caps.capped(wanted[target], rate, self._inherited(target, found, orders))
@@ -123,12 +137,9 @@ class CapWriter:
             recorded = held.theirs | {target: rate or "unset" for target, rate in theirs.items()}
             return held.but(theirs={target: rate for target, rate in recorded.items() if target not in done})
 
-        try:
-            await self._record.change(with_theirs)
-        except ApiError as error:
-            for target in known:
-                self._fail(target, error)
+        if not await self._store(with_theirs, known):
             return
+        self._record.touched.update(wanted.keys() & known)
         self._written = {target: time for target, time in self._written.items() if target in self._record.held.theirs}
 
         async def put(target: str) -> None:

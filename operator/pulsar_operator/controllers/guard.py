@@ -71,6 +71,9 @@ class _Guard:
         for each in self._jobs.values():
             each.drop()
 
+    def compare_record(self, seen: Observation) -> None:
+        self._record.compare(seen.objects["ConfigMap"].get(seen.names.guard_record))
+
     def _limits(self, orders: Orders) -> dict[str, int]:
         return self._record.held.limits if orders.limits is None else orders.limits
 
@@ -126,7 +129,7 @@ class _Guard:
         for name, targets in (("namespaces", [each for each in due if not is_topic(each)]), ("topics", topics)):
             if targets:
                 self._jobs[name].ask(partial(self.writer.write, api, orders, wanted, targets), AT_ONCE)
-        if self._with_state(orders, self._record.held) != self._record.held:
+        if not self._record.is_sure or self._with_state(orders, self._record.held) != self._record.held:
             pause = NOW_AND_THEN if self._jobs["record"].failure else AT_ONCE
             self._jobs["record"].ask(partial(self._record.change, partial(self._with_state, orders)), pause)
 
@@ -152,6 +155,7 @@ class GuardWatch:
         earlier, self._orders = self._orders, orders_for(seen, self._orders) or self._orders
         if self._orders:
             self._guard = self._guard or _Guard(self._kube, self._pulsar, seen, self._clock, self._due.set)
+            self._guard.compare_record(seen)
             self._reported = self._guard.report(self._orders)
         if self._orders != earlier:
             self._due.set()

@@ -15,21 +15,38 @@ from pulsar_operator.render.blueprint import unowned
 log = logging.getLogger(__name__)
 
 
+def _version(live: Object | None) -> str | None:
+    return live["metadata"]["resourceVersion"] if live else None
+
+
 class GuardRecord:
     def __init__(self, kube: Kube, names: Names, live: Object | None) -> None:
         self._kube, self._names, self._turn = kube, names, asyncio.Lock()
-        self._is_sure = True
+        self.is_sure = True
         self._take(live)
+        self.held = self._stored
+        self.touched: set[str] = set()
+        """The targets that this operator has capped, and the pods whose compaction it has suspended."""
+
+    def compare(self, live: Object | None) -> None:
+        """Another operator may have written it, or the first reading was stale."""
+        self.is_sure &= _version(live) == _version(self._live)
 
     def _take(self, live: Object | None) -> None:
-        self._live, self.held = live, Held()
+        self._live, self._stored = live, Held()
         if live:
             try:
-                self.held = Held.model_validate_json(live.get("data", {}).get(HELD_KEY, ""))
+                self._stored = Held.model_validate_json(live.get("data", {}).get(HELD_KEY, ""))
             except ValidationError:
                 log.warning(
                     "%s/%s cannot be read, and will be replaced", self._names.namespace, self._names.guard_record
                 )
+
+    def _with_touched(self, stored: Held) -> Held:
+        """Another operator may have dropped what this one still has to undo."""
+        theirs = {target: rate for target, rate in self.held.theirs.items() if target in self.touched}
+        compaction = self.touched.intersection(self.held.compaction).union(stored.compaction)
+        return stored.but(theirs=theirs | stored.theirs, compaction=tuple(sorted(compaction)))
 
     async def _write(self, held: Held) -> Object | None:
         if held == Held() and self._live:
@@ -43,12 +60,15 @@ class GuardRecord:
 
     async def change(self, edit: Callable[[Held], Held]) -> None:
         async with self._turn:
-            if not self._is_sure:
+            if not self.is_sure:
                 self._take(await self._kube.get("ConfigMap", self._names.namespace, self._names.guard_record))
-                self._is_sure = True
-            if (held := edit(self.held)) != self.held:
+                self.held, self.is_sure = self._with_touched(self._stored), True
+            held = edit(self.held)
+            self.touched &= {*held.theirs, *held.compaction}
+            if held != self._stored:
                 try:
-                    self._live, self.held = await self._write(held), held
+                    self._live, self._stored = await self._write(held), held
                 except ApiError:
-                    self._is_sure = False
+                    self.is_sure = False
                     raise
+            self.held = held

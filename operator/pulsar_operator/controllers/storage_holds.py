@@ -61,6 +61,7 @@ class StorageHolds:
             answers = await asyncio.gather(*map(compacts, orders.bookies))
             pods = [pod for pod, answer in zip(orders.bookies, answers, strict=True) if answer]
             await self._record.change(lambda held: held.but(compaction=tuple(sorted({*held.compaction, *pods}))))
+            self._record.touched.update(pods)
             await asyncio.gather(*(switch(pod, False) for pod in pods))
         else:
             pods = list(self._record.held.compaction)
