@@ -34,8 +34,9 @@ class FakeKube:
         self.objects = {}
         self.writes = []
         self.crash_after, self.on_crash = None, lambda: None
+        self.after_write = lambda: None
         self.webhook = lambda obj: obj
-        self._version, self._applied, self._served = 0, {}, {}
+        self._version, self._applied, self.served = 0, {}, {}
         self.stale = {}
         """For these kinds, reads are answered from an earlier state."""
 
@@ -71,6 +72,7 @@ class FakeKube:
 
     def note_write(self, verb, kind, name):
         self.writes.append((verb, kind, name))
+        self.after_write()
         if len(self.writes) == self.crash_after:
             self.on_crash()
             raise Crash
@@ -88,9 +90,9 @@ class FakeKube:
 
     def _serve(self, obj):
         """A copy. Comparing is far quicker than copying, so the last one does until either side is changed."""
-        if self._served.get(key := (obj["kind"], obj["metadata"]["name"])) != obj:
-            self._served[key] = copied(obj)
-        return self._served[key]
+        if self.served.get(key := (obj["kind"], obj["metadata"]["name"])) != obj:
+            self.served[key] = copied(obj)
+        return self.served[key]
 
     async def get(self, kind, namespace, name):
         found = self.stale.get(kind, self.objects).get((kind, name))

@@ -24,6 +24,8 @@ def outcome(world, exact=False):
     # A line for each object, since `indent` would switch the encoder in C off.
     text = "\n".join(json.dumps(each, sort_keys=True) for each in [*shape, world.racks, world.holding() == {"Ready"}])
     text = text.replace(world.record.instance_id, "ID")
-    return (
-        text if exact else re.sub(r'(?<=broker-)\w{8}(?=\\?")|(?<=revision": ")\w{8}|(?<=trust": ")\w{8}', "HASH", text)
-    )
+    if exact:
+        return text
+    for named_after_keys in (r'(broker-)\w{8}(?=\\?")', r'(revision": ")\w{8}', r'(trust": ")\w{8}'):
+        text = re.sub(named_after_keys, r"\1HASH", text)
+    return text

@@ -114,6 +114,8 @@ def base_for(path):
     if path.startswith(("proxy.", "backup.")):
         backup = {"bucket": "snapshots", "secretName": "s3"}
         return LEAN | {"proxy": {"service": {"type": "LoadBalancer"}}, "backup": backup}
+    if path.partition(".")[2] in TIER_VALUES:
+        return LEAN
     if path.startswith("quorum."):
         return {"quorum": {"ensemble": 2, "write": 2, "ack": 1}}
     return {"zookeeper": {"log": {}}} if path.startswith("zookeeper.log.") else {}
@@ -225,8 +227,8 @@ async def test_a_mistake_in_the_first_apply_is_cured_by_an_edit(mistake):
     assert world.holding() == {"Ready"}
 
 
-async def test_a_pass_over_a_settled_cluster_writes_nothing_even_after_a_restart(world):
-    await world.settle()
+async def test_a_pass_over_a_settled_cluster_writes_nothing_even_after_a_restart(world, nothing_remembered):
+    await world.run(3, every=1)
     world.restart_operator()
-    await world.settle()
+    await world.run(3, every=1)
     assert world.kube.writes == []
