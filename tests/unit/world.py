@@ -16,7 +16,7 @@ from pulsar_operator.api.names import IDENTITY_ANNOTATION, Environment
 from pulsar_operator.api.record import Record
 from pulsar_operator.controllers.cluster import ClusterController
 from pulsar_operator.render.blueprint import digest
-from tests.unit.fake_kube import Crash, FakeKube, merge
+from tests.unit.fake_kube import Crash, FakeKube, copied, merge
 from tests.unit.fake_pulsar import FakePulsar
 
 ENVIRONMENT = Environment("operators", "example.test", "apachepulsar/pulsar", True, False)
@@ -73,8 +73,10 @@ class World:
         self.stops_slowly = False
         """A broker that is removed stays Terminating for a step, and takes up room."""
         self.after_step = lambda: None
+        self.rivals = []
+        """Operators that run beside `controller`."""
         self.most_storage_pods_down = 0
-        self._pods_made = 0
+        self._pods_made = self._wakes = 0
         for n in range(3):
             self.kube.put(
                 {
@@ -92,10 +94,24 @@ class World:
             )
         self.restart_operator()
 
+    def new_operator(self, kube, pulsar):
+        return ClusterController(kube, pulsar, self.environment, self._wake, _without_the_loop, lambda: kube.now)
+
+    def _wake(self, key):
+        self._wakes += 1
+
     def restart_operator(self):
-        self.controller = ClusterController(
-            self.kube, self.pulsar, self.environment, lambda key: None, _without_the_loop, lambda: self.kube.now
-        )
+        self.controller = self.new_operator(self.kube, self.pulsar)
+
+    def copy(self):
+        """Without the operator, which has to be started anew."""
+        # `deepcopy` takes what is in its memo as the copy, and is slow on manifests.
+        manifests = {id(self.kube.objects): copied(self.kube.objects), id(self.kube.served): {}}
+        return copy.deepcopy(self, {id(self.controller): None, **manifests})
+
+    @property
+    def operators(self):
+        return [self.controller, *self.rivals]
 
     def advance(self, seconds):
         self.kube.now += timedelta(seconds=seconds)
@@ -131,6 +147,10 @@ class World:
 
     async def run_pass(self, key):
         await self.controller.reconcile(key)
+
+    @property
+    def is_disturbed(self):
+        return "run_pass" in vars(self)
 
     async def reconcile(self):
         key = self.namespace, "orders"
@@ -172,14 +192,25 @@ class World:
         await self.until(lambda: "Reconciling" not in self.holding(), every, 600)
         return await self.settle()
 
+    def _hidden_state(self):
+        """What a pass can learn of, apart from Kubernetes' objects."""
+        owners = [bundle.owner for bundle in self.brokers.bundles]
+        return dict(self.pulsar.nodes), list(self.storage.ledgers), set(self.storage.marked), owners, self._wakes
+
+    def _may_see_more(self):
+        """Work in the background is under way, or the passes are disturbed."""
+        is_watching = any(memory.traffic.watchlist for memory in self.controller.memories.values())
+        return is_watching or len(asyncio.all_tasks()) > 1 or self.is_disturbed
+
     async def settle(self):
+        """Until three passes change nothing. One is enough if the next could only see the same."""
         quiet = 0
         for _ in range(300):
-            before = self._versions()
+            before, inside = self._versions(), self._hidden_state()
             await self.reconcile()
             self.step()
             quiet = quiet + 1 if before == self._versions() else 0
-            if quiet == 3:
+            if quiet == 3 or (quiet and inside == self._hidden_state() and not self._may_see_more()):
                 return self
         raise AssertionError(f"never settled: {self.kube.writes[-10:]}")
 
@@ -446,9 +477,9 @@ async def settled(spec=None):
         world.advance(60)
         await world.settle()
         world.kube.writes.clear()
-        world.most_storage_pods_down, world.controller = 0, None
-        _SETTLED[key] = world
-    world = copy.deepcopy(_SETTLED[key])
+        world.most_storage_pods_down = 0
+        _SETTLED[key] = world.copy()
+    world = _SETTLED[key].copy()
     world.restart_operator()
     # The second pass has the results of the checks that the first one began.
     await world.reconcile()
