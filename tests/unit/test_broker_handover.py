@@ -8,9 +8,12 @@ import pytest
 from pulsar_operator.api import znodes
 from pulsar_operator.api.actions import Move
 from pulsar_operator.api.names import JOINED_ANNOTATION, LEAVING_ANNOTATION, PAUSED_ANNOTATION
+from pulsar_operator.api.observation import OBSERVED_KINDS
 from pulsar_operator.kube.client import ApiError
 from pulsar_operator.plan import handover
 from pulsar_operator.plan.roll import Roll
+from tests.unit.disturbances import SEEDS, acting_on_the_past, pass_on, undisturbed
+from tests.unit.outcome import outcome
 from tests.unit.world import World, settled
 
 EDITED = {"brokers": {"config": {"a": 1}}}
@@ -461,6 +464,39 @@ async def test_a_crash_after_any_write_of_a_roll_loses_nothing():
 
     for n in range(1, await roll(None) + 1):
         await roll(n)
+
+
+async def rolled(disturb):
+    world = await settled()
+    world.brokers.load()
+    give_own_values(world)
+    disturb(world)
+    return await (await world.declare(EDITED).settle()).finish()
+
+
+def removed(world):
+    return {(kind, name) for verb, kind, name in world.kube.writes if verb == "delete"}
+
+
+@acting_on_the_past
+async def test_a_roll_that_acts_on_the_past_loses_nothing(disturbance):
+    """Two operators can both move a bundle, so the moves are not counted."""
+    calm = await rolled(undisturbed)
+    for seed in SEEDS:
+        world = await rolled(disturbance(seed))
+        assert_at_rest(world, [4, 4, 4])
+        assert has_own_values(world), seed
+        assert (outcome(world), removed(world)) == (outcome(calm), removed(calm)), seed
+
+
+async def test_a_pass_that_saw_any_moment_of_a_finished_roll_leaves_no_hold_behind(busy):
+    give_own_values(busy)
+    moments = watch(busy, lambda: dict(busy.kube.objects))
+    await busy.declare(EDITED).settle()
+    for n, moment in enumerate(list(moments)):
+        await pass_on(busy, dict.fromkeys(OBSERVED_KINDS, moment))
+        assert has_own_values(await busy.settle()), n
+        assert_at_rest(busy, [4, 4, 4])
 
 
 @pytest.mark.parametrize(("manager", "transfers"), [("Extensible", True), ("Modular", False)])

@@ -11,7 +11,9 @@ from pulsar_operator.api import znodes
 from pulsar_operator.api.guard import Rate
 from pulsar_operator.guard.throttle import fair_share
 from pulsar_operator.kube.client import ApiError
+from tests.unit.disturbances import SEEDS, acting_on_the_past, crash_after, crash_points, pass_on, undisturbed
 from tests.unit.fake_overload import MB
+from tests.unit.outcome import outcome
 from tests.unit.world import settled
 
 NAMESPACE, BYSTANDER = "shop/uploads", "persistent://shop/uploads/orders"
@@ -38,12 +40,16 @@ class Scene:
                 self._is_woken = False
                 await world.reconcile()
                 world.step()
-            for memory in world.controller.memories.values():
+            for memory in [each for operator in world.operators for each in operator.memories.values()]:
                 memory.guard._wake = self._wake
                 await memory.guard.step()
             for _ in range(12):
                 await asyncio.sleep(0)
         return self
+
+    def restart_operator(self):
+        self.world.controller.stop()
+        self.world.restart_operator()
 
     @property
     def guard(self):
@@ -130,27 +136,62 @@ async def test_the_cap_is_as_narrow_as_the_clusters_state_allows(scene, refuses,
     assert (scene.load.rates, scene.world.brokers.settings, scene.is_restored) == ({}, {KEY: str(900 * MB)}, True)
 
 
-async def test_a_crash_after_any_write_still_ends_with_the_users_rates():
-    async def incident(crash_after):
-        scene = await Scene(await settled()).run(3)
-        world, kube = scene.world, scene.world.kube
-        scene.load.add_bystander()
-        theirs = {NAMESPACE: Rate(messages=900), scene.load.flood(2)[0]: Rate(size=500 * MB)}
-        scene.load.rates, scene.load.not_compacting = dict(theirs), {kube.all("Pod", "bookie")[0]["status"]["podIP"]}
-        suspended, kube.crash_after = set(scene.load.not_compacting), crash_after
-        kube.on_crash = lambda: (world.controller.stop(), world.restart_operator())
-        await scene.run(30)
-        assert scene.waits[-1] < 1.5, crash_after
-        scene.load.stop_flood()
-        await scene.run(170)
-        world.controller.stop()
-        assert (scene.load.rates, scene.load.not_compacting) == (theirs, suspended), crash_after
-        assert ("ConfigMap", "orders-guard") not in kube.objects
-        return kube.writes
+async def assert_a_trip_leaves_no_trace(disturb, when, restarts=False, seconds_to_let_go=170):
+    """Returns the writes."""
+    scene = await Scene(await settled()).run(3)
+    world, kube = scene.world, scene.world.kube
+    scene.load.add_bystander()
+    theirs = {NAMESPACE: Rate(messages=900), scene.load.flood(2)[0]: Rate(size=500 * MB)}
+    scene.load.rates, scene.load.not_compacting = dict(theirs), {kube.all("Pod", "bookie")[0]["status"]["podIP"]}
+    suspended, before, pods = set(scene.load.not_compacting), outcome(world, exact=True), world.pod_uids()
+    kube.on_crash = scene.restart_operator
+    disturb(world)
+    await scene.run(30)
+    assert scene.waits[-1] < 1.5, when
+    if restarts:
+        scene.restart_operator()
+    scene.load.stop_flood()
+    await scene.run(seconds_to_let_go)
+    for operator in world.operators:
+        operator.stop()
+    assert (scene.load.rates, scene.load.not_compacting, world.brokers.settings) == (theirs, suspended, {}), when
+    assert (outcome(world, exact=True), world.pod_uids(), scene.guard) == (before, pods, {"state": "Watching"}), when
+    return kube.writes
 
-    writes = await incident(None)
-    for n in (n for n, (_, kind, _) in enumerate(writes, 1) if kind not in ("Event", "PulsarCluster")):
-        await incident(n)
+
+async def test_a_crash_after_any_write_still_ends_with_the_users_rates():
+    for n in crash_points(await assert_a_trip_leaves_no_trace(undisturbed, "undisturbed")):
+        await assert_a_trip_leaves_no_trace(crash_after(n), f"after write {n}")
+
+
+@acting_on_the_past
+@pytest.mark.parametrize("restarts", [False, True], ids=["in one life", "across a restart"])
+@pytest.mark.parametrize("seed", SEEDS)
+async def test_acting_on_the_past_still_ends_with_the_users_rates(disturbance, restarts, seed):
+    """A guard that starts takes over what it reads. One that sees the flood late also lets go late."""
+    await assert_a_trip_leaves_no_trace(disturbance(seed), f"with seed {seed}", restarts, seconds_to_let_go=200)
+
+
+async def test_an_operator_that_first_reads_a_time_before_the_flood_still_lifts_the_caps(scene):
+    before = dict(scene.world.kube.objects)
+    scene.load.flood()
+    await scene.run(30)
+    scene.load.stop_flood()
+    scene.load.queued = 0
+    scene.restart_operator()
+    await pass_on(scene.world, {"ConfigMap": before})
+    await scene.run(170)
+    assert (scene.load.rates, scene.is_restored) == ({}, True)
+
+
+async def test_a_record_that_another_operator_deletes_is_written_again(scene):
+    theirs = {scene.load.flood()[0]: Rate(size=500 * MB)}
+    scene.load.rates = dict(theirs)
+    await scene.run(30)
+    del scene.world.kube.objects["ConfigMap", "orders-guard"]
+    scene.load.stop_flood()
+    await scene.run(170)
+    assert (scene.load.rates, scene.is_restored) == (theirs, True)
 
 
 async def test_a_flood_that_harms_nobody_is_left_alone(scene):
@@ -216,8 +257,7 @@ async def test_auto_recovery_is_held_back_but_copies_do_not_wait_beyond_a_quarte
     scene.world.pulsar.under_replicated = True
     await scene.run(7 * 60)
     assert "auto-recovery is held back" in scene.world.condition("Degraded")["message"]
-    scene.world.controller.stop()
-    scene.world.restart_operator()
+    scene.restart_operator()
     voters, scene.world.pulsar.voters = scene.world.pulsar.voters, 0
     await scene.run(5)
     scene.world.pulsar.voters = voters
