@@ -59,6 +59,6 @@ down:
 $(VENV)/.installed: requirements-dev.lock pyproject.toml
 	python3 -m venv .venv
 	$(VENV)/pip install --quiet $$(grep -o '^uv==[^ ]*' requirements-dev.lock)
-	$(VENV)/uv pip install --quiet --python .venv --require-hashes --requirements requirements-dev.lock
+	$(VENV)/uv pip install --quiet --python .venv --compile-bytecode --require-hashes --requirements requirements-dev.lock
 	$(VENV)/uv pip install --quiet --python .venv --no-deps --editable .
 	touch $@
