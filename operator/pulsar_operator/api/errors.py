@@ -26,6 +26,18 @@ def name_taken(obj: Object) -> Refusal:
     return Refusal(f"{what} exists, and is not the operator's. Give this PulsarCluster another name", "NameTaken")
 
 
+def _rejection_of(manifest: Object) -> str:
+    return f"Kubernetes refused {manifest['kind']} {manifest['metadata']['name']};"
+
+
+def rejection(manifest: Object, error: Exception) -> Refusal:
+    return Refusal(f"{_rejection_of(manifest)} check podTemplate, quotas and policies: {error}", "Rejected")
+
+
+def is_rejection_of(manifest: Object, message: str) -> bool:
+    return message.startswith(_rejection_of(manifest))
+
+
 def explain(error: ValidationError, root: str) -> str:
     """Name each field, but never its value: it could be a password."""
     return "; ".join(

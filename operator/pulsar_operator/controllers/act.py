@@ -7,7 +7,7 @@ from http import HTTPStatus
 
 from pulsar_operator.admin.pulsar import Pulsar
 from pulsar_operator.api.actions import Action, Announce, Apply, Delete, Patch, Relocate, SetReadOnly, Store
-from pulsar_operator.api.errors import Refusal, name_taken
+from pulsar_operator.api.errors import name_taken, rejection
 from pulsar_operator.api.fields import Object
 from pulsar_operator.api.names import API_VERSION, OPERATOR, is_ours
 from pulsar_operator.api.observation import Observation
@@ -93,8 +93,5 @@ async def act(kube: Kube, pulsar: Pulsar, traffic: TrafficWatch, seen: Observati
                 await pulsar.write_metadata(leader, action)
     except ApiError as error:
         if isinstance(action, Apply | Store) and _is_final(error):
-            what = f"{action.manifest['kind']} {action.manifest['metadata']['name']}"
-            raise Refusal(
-                f"Kubernetes refused {what}; check podTemplate, quotas and policies: {error}", "Rejected"
-            ) from None
+            raise rejection(action.manifest, error) from None
         raise

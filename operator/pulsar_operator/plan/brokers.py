@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from pulsar_operator.api.actions import Action, Announce, Delete, Patch
+from pulsar_operator.api.errors import is_rejection_of
 from pulsar_operator.api.fields import Object
 from pulsar_operator.api.names import JOINED_ANNOTATION, NO_ROOM_ANNOTATION, Component
 from pulsar_operator.api.observation import Observation
@@ -45,7 +46,7 @@ def old_deployments(seen: Observation, deployment: Object) -> list[Object]:
 def _was_rejected(seen: Observation, deployment: Object) -> bool:
     """Only the status remembers that the last pass could not apply it."""
     stalled = seen.status.condition("Stalled")
-    return bool(stalled and stalled.reason == "Rejected" and deployment["metadata"]["name"] in (stalled.message or ""))
+    return bool(stalled and is_rejection_of(deployment, stalled.message))
 
 
 class _Brokers:
@@ -211,7 +212,7 @@ class _Brokers:
             # Applying comes first, because it repeats the count that was seen.
             step.actions[:0] = [*(() if self.rejected else self.grow()), *self._recall_others(leaver)]
         if self.rejected:
-            # Another rejection ends the pass, so it must come after all else.
+            # Another rejection ends the pass, so it must come after the other work on brokers.
             step.actions += self.grow()
         unchecked = (pod for pod in self.updated if pod.ready and pod not in self.proven)
         progress = step.progress or next((f"waiting for {pod.name} to publish a message" for pod in unchecked), None)
