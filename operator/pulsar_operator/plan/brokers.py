@@ -73,13 +73,9 @@ class _Brokers:
         self.in_doubt = not self.has_worked and bool(
             self.at_standstill or self.has_only_failed or refusal or self.failures or is_suspect(self.updated)
         )
-        annotations = self.live["metadata"].get("annotations", {}) if self.live else {}
-        self.no_room = NO_ROOM_ANNOTATION in annotations
-        if (
-            self.old_count
-            and not self.at_standstill
-            and (fitting := annotations.get(NO_ROOM_ANNOTATION, "")).isdecimal()
-        ):
+        fitting = self.live["metadata"].get("annotations", {}).get(NO_ROOM_ANNOTATION) if self.live else None
+        self.no_room = fitting is not None
+        if fitting and fitting.isdecimal() and self.old_count and not self.at_standstill:
             # Fewer brokers fit than are wanted. The roll would wait for the rest, and it may be their cure.
             self.wanted = min(self.wanted, int(fitting) or self.wanted)
         self.stopping = any(pod.is_stopping(seen.now) for pod in seen.pods(Component.BROKER))
@@ -181,10 +177,8 @@ class _Brokers:
         return old, self.proven or outdated[1:], "whose settings are out of date"
 
     def depart(self, deployment: Object, staying: list[Pod], why: str) -> tuple[Roll, Pod | None]:
-        pods, replicas = (
-            handover.in_order_of_leaving(self.seen, live_brokers(self.seen, deployment)),
-            _replicas(deployment),
-        )
+        pods = handover.in_order_of_leaving(self.seen, live_brokers(self.seen, deployment))
+        replicas = _replicas(deployment)
         if len(pods) > replicas:
             return Roll([], "stopping a broker"), pods[0]
         if len(pods) < replicas or not pods[0].ready or not self.wanted:
@@ -201,6 +195,17 @@ class _Brokers:
             if len(pods := live_brokers(self.seen, deployment)) <= _replicas(deployment):
                 yield from (handover.recall(pod) for pod in pods if leaving_since(pod) and pod != leaver)
 
+    def _progress(self, step: Roll) -> str | None:
+        unchecked = (pod for pod in self.updated if pod.ready and pod not in self.proven)
+        progress = step.progress or next((f"waiting for {pod.name} to publish a message" for pod in unchecked), None)
+        if self.olds and not self.old_count:
+            return progress or "removing brokers of an earlier revision"
+        progress = self.failures[0] if self.failures else progress
+        if not self.olds:
+            return progress
+        detail = WAITING if self.held else progress or "replacing them one at a time"
+        return f"{self.old_count} brokers are out of date; {detail}"
+
     def plan(self) -> BrokerRoll:
         step, leaver = Roll([*self.tend_old()] or [*self.note_room()]), None
         rolls = bool(self.old_count) and not self.in_doubt and not self.at_standstill
@@ -214,19 +219,10 @@ class _Brokers:
         if self.rejected:
             # Another rejection ends the pass, so it must come after the other work on brokers.
             step.actions += self.grow()
-        unchecked = (pod for pod in self.updated if pod.ready and pod not in self.proven)
-        progress = step.progress or next((f"waiting for {pod.name} to publish a message" for pod in unchecked), None)
-        if self.olds and not self.old_count:
-            progress = progress or "removing brokers of an earlier revision"
-        elif self.olds:
-            detail = WAITING if self.held else next(iter(self.failures), progress or "replacing them one at a time")
-            progress = f"{self.old_count} brokers are out of date; {detail}"
-        elif self.failures:
-            progress = self.failures[0]
         untried = [pod for pod in self.updated if self.old_count and pod not in self.proven]
         cordoned = [*untried, *(pod for pod in live_brokers(self.seen) if leaving_since(pod) or pod == leaver)]
         moves_bundles = bool(step.progress) or bool(self.live and rolls)
-        return BrokerRoll(step.actions, progress, cordoned=cordoned, moves_bundles=moves_bundles)
+        return BrokerRoll(step.actions, self._progress(step), cordoned=cordoned, moves_bundles=moves_bundles)
 
 
 def roll_brokers(seen: Observation, deployment: Object, storage: Roll, capacity: Capacity) -> BrokerRoll:
