@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Iterable
 from datetime import datetime, timedelta
+from functools import partial
 from http import HTTPStatus
 
 from pulsar_operator.admin.broker import BrokerError
@@ -23,6 +24,9 @@ WORTH_A_WRITE = 0.1
 VERIFY_AFTER, RETRY_AFTER = timedelta(seconds=30), timedelta(seconds=3)
 # A write that timed out can still arrive, and another broker can answer from before it.
 SURE_AFTER = timedelta(seconds=60)
+
+Rates = dict[str, Rate | None]
+"""By target."""
 
 
 def _theirs(held: Held, target: str, found: Rate | None) -> Rate | None:
@@ -78,9 +82,7 @@ class CapWriter:
         is_refused = error.status in (HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND, HTTPStatus.METHOD_NOT_ALLOWED)
         self._next_look[target] = self._clock() + (VERIFY_AFTER if is_refused else RETRY_AFTER)
 
-    async def _look(
-        self, api: Topics, ips: list[str], targets: Iterable[str], wanted: dict[str, int]
-    ) -> dict[str, Rate | None]:
+    async def _look(self, api: Topics, ips: list[str], targets: Iterable[str], wanted: dict[str, int]) -> Rates:
         found, turns = {}, asyncio.Semaphore(PARALLEL_CALLS)
 
         async def look(target: str) -> None:
@@ -98,38 +100,28 @@ class CapWriter:
         await asyncio.gather(*map(look, targets))
         return found
 
-    def _inherited(self, target: str, found: dict[str, Rate | None], orders: Orders) -> Rate:
+    def _inherited(self, target: str, found: Rates, orders: Orders) -> Rate:
         namespace = namespace_of(target)
         beneath = (found.get(_GLOBAL + target), _theirs(self._record.held, namespace, found[namespace]))
         return next(filter(caps.is_set, beneath if is_topic(target) else ()), orders.inherited) or Rate()
 
-    async def write(self, api: Topics, orders: Orders, wanted: dict[str, int], targets: list[str]) -> None:
-        ips, turns = self._ips(orders), asyncio.Semaphore(PARALLEL_CALLS)
-        parents = {namespace_of(target) for target in targets if target in wanted}
-        found = await self._look(api, ips, parents.union(targets), wanted)
-        known = [each for each in targets if each in found and (each not in wanted or namespace_of(each) in found)]
-        theirs = {target: _theirs(self._record.held, target, found[target]) for target in known}
-        rates = {
-            target: caps.capped(wanted[target], rate, self._inherited(target, found, orders))
-            if target in wanted
-            else rate
-            for target, rate in theirs.items()
-        }
+    def _with_theirs(self, theirs: Rates, restored: set[str], held: Held) -> Held:
+        """A target that has the user's rate again is forgotten once no write to it can still arrive."""
+        now = self._clock()
+        done = {each for each in restored if now - self._written.get(each, now - SURE_AFTER) >= SURE_AFTER}
+        recorded = held.theirs | {target: rate or "unset" for target, rate in theirs.items()}
+        return held.but(theirs={target: rate for target, rate in recorded.items() if target not in done})
 
-        def with_theirs(held: Held) -> Held:
-            now = self._clock()
-            settled = (each for each in known if each not in wanted and rates[each] == found[each])
-            done = {each for each in settled if now - self._written.get(each, now - SURE_AFTER) >= SURE_AFTER}
-            recorded = held.theirs | {target: rate or "unset" for target, rate in theirs.items()}
-            return held.but(theirs={target: rate for target, rate in recorded.items() if target not in done})
+    def _succeed(self, target: str, cap: int | None) -> None:
+        self.failing.discard(target)
+        self._next_look[target] = self._clock() + VERIFY_AFTER
+        if cap is None:
+            self.placed.pop(target, None)
+        else:
+            self.placed[target] = cap
 
-        try:
-            await self._record.change(with_theirs)
-        except ApiError as error:
-            for target in known:
-                self._fail(target, error)
-            return
-        self._written = {target: time for target, time in self._written.items() if target in self._record.held.theirs}
+    async def _put(self, api: Topics, ips: list[str], rates: Rates, found: Rates, wanted: dict[str, int]) -> None:
+        turns = asyncio.Semaphore(PARALLEL_CALLS)
 
         async def put(target: str) -> None:
             try:
@@ -139,11 +131,29 @@ class CapWriter:
                         await api.set_publish_rate(ips, target, rates[target])
             except BrokerError as error:
                 self._fail(target, error)
-                return
-            self.failing.discard(target)
-            self._next_look[target] = self._clock() + VERIFY_AFTER
-            self.placed.pop(target, None)
-            self.placed |= {target: wanted[target]} if target in wanted else {}
+            else:
+                self._succeed(target, wanted.get(target))
 
-        await asyncio.gather(*map(put, known))
+        await asyncio.gather(*map(put, rates))
+
+    async def write(self, api: Topics, orders: Orders, wanted: dict[str, int], targets: list[str]) -> None:
+        """The user's rates are recorded before any is replaced."""
+        ips, parents = self._ips(orders), {namespace_of(target) for target in targets if target in wanted}
+        found = await self._look(api, ips, parents.union(targets), wanted)
+        known = [each for each in targets if each in found and (each not in wanted or namespace_of(each) in found)]
+        theirs = {target: _theirs(self._record.held, target, found[target]) for target in known}
+        rates = theirs | {
+            target: caps.capped(wanted[target], theirs[target], self._inherited(target, found, orders))
+            for target in known
+            if target in wanted
+        }
+        restored = {target for target in known if target not in wanted and theirs[target] == found[target]}
+        try:
+            await self._record.change(partial(self._with_theirs, theirs, restored))
+        except ApiError as error:
+            for target in known:
+                self._fail(target, error)
+            return
+        self._written = {target: time for target, time in self._written.items() if target in self._record.held.theirs}
+        await self._put(api, ips, rates, found, wanted)
         self._failures += not self.failing.isdisjoint(targets)
