@@ -1,3 +1,6 @@
+import json
+import time
+
 import pytest
 
 from pulsar_operator.pod import bookie, broker, common, zookeeper
@@ -83,6 +86,68 @@ def test_foreign_data_stops_the_bookie(disks, bookie_id, instance):
     stamp(disks[:1], bookie_id, instance)
     with pytest.raises(SystemExit, match="ForeignData"):
         choose(disks, f"{POD}-3181 new")
+
+
+class Session:
+    """As much of kazoo's client as a bookie's start uses."""
+
+    def __init__(self, nodes):
+        self.nodes, self.create = nodes, nodes.__setitem__
+
+    def exists(self, path):
+        return path in self.nodes
+
+    def get(self, path):
+        return self.nodes[path], None
+
+    def get_children(self, parent):
+        return [path.rpartition("/")[2] for path in self.nodes if path.rpartition("/")[0] == parent]
+
+
+@pytest.fixture
+def start_bookie(disks, tmp_path, monkeypatch):
+    """Returns the settings that are forced on it."""
+
+    def start(nodes):
+        forced_settings = []
+        nodes["/ledgers/INSTANCEID"] = INSTANCE.encode()
+        monkeypatch.setattr(common, "ask_zookeeper", lambda read: read(Session(nodes)))
+        monkeypatch.setattr(bookie, "write_conf", lambda *_, forced: forced_settings.append(forced))
+        bookie.main()
+        return forced_settings[0]
+
+    for name, value in {"POD_NAME": POD, "DISKS": "journal,ledgers", "DOMAINS": "test"}.items():
+        monkeypatch.setenv(name, value)
+    for name in ("begin", "launch"):
+        monkeypatch.setattr(bookie, name, lambda *_: None)
+    monkeypatch.setattr(bookie, "VOLUMES", tmp_path)
+    monkeypatch.setattr(bookie, "next_offer", lambda: pytest.fail("it needed the operator"))
+    stamp(disks, f"{POD}-3181")
+    return start
+
+
+def restored(held=True):
+    hold = {"time": "2020-01-01T00:00:00Z", "loaded": time.time() + 1, "lastLedger": 1, "firstLedger": 9, "held": held}
+    return {common.RESTORED: json.dumps(hold).encode()}
+
+
+def test_a_bookie_collects_garbage_where_nothing_was_restored(start_bookie):
+    assert start_bookie({f"/ledgers/cookies/{POD}-3181": b""}) == ""
+
+
+@pytest.mark.parametrize("held", [True, False])
+def test_a_bookie_that_the_snapshot_lacks_brings_its_cookie_back_and_obeys_the_hold(start_bookie, disks, held):
+    nodes = restored(held)
+    assert start_bookie(nodes) == (bookie.NO_COLLECTION if held else "")
+    assert nodes[f"/ledgers/cookies/{POD}-3181"] == (disks[0] / f"{POD}-3181/current/VERSION").read_bytes()
+
+
+def test_a_bookie_that_was_retired_after_a_restore_does_not_rejoin_again(start_bookie, monkeypatch):
+    start_bookie(nodes := restored())
+    del nodes[f"/ledgers/cookies/{POD}-3181"]
+    monkeypatch.setattr(bookie, "next_offer", lambda: f"{POD}-3185 used")
+    with pytest.raises(SystemExit, match="DiskLost"):
+        start_bookie(nodes)
 
 
 @pytest.fixture

@@ -7,8 +7,20 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from .common import POLL_SECONDS, SCRATCH, VOLUMES, await_metadata, begin, give_up, launch, say, write_conf
-from .newer_ledgers import NO_COLLECTION, is_held, rejoin
+from .common import (
+    POLL_SECONDS,
+    RESTORED,
+    SCRATCH,
+    VOLUMES,
+    await_metadata,
+    begin,
+    give_up,
+    launch,
+    read_document,
+    say,
+    write_conf,
+)
+from .newer_ledgers import NO_COLLECTION, rejoin
 
 OFFER = Path("/opt/pulsar-operator/offer/identity")
 COOKIE = "current/VERSION"
@@ -126,9 +138,11 @@ def sweep_in_background(disks: list[Path], bookie_id: str, instance_id: str) -> 
 def main() -> None:
     begin()
     pod, disks = os.environ["POD_NAME"], [VOLUMES / disk for disk in os.environ["DISKS"].split(",")]
-    instance_id, keeps_everything = await_metadata(lambda client, found: (found, is_held(client)))
-    if (stored := stored_identity(disks, pod, instance_id)) and has_run(disks, stored):
-        rejoin([disk / stored for disk in disks], disks[0] / stored / COOKIE)
+    instance_id, restored = await_metadata(lambda client, found: (found, read_document(client, RESTORED)))
+    stored, keeps_everything = stored_identity(disks, pod, instance_id), restored.get("held")
+    if restored and stored and has_run(disks, stored):
+        rejoin([disk / stored for disk in disks], disks[0] / stored / COOKIE, restored)
+    # Only now, since rejoining can bring this bookie's cookie back.
     cookies = await_metadata(read_cookies)[1]
     bookie_id = choose_identity(disks, pod, instance_id, cookies, next_offer)
 

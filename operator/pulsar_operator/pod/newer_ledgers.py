@@ -9,7 +9,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from .common import RESTORED, await_metadata, read_document, say
+from .common import RESTORED, await_metadata, say
 
 # Suspending compaction would not do: any round of garbage collection drops the ledgers that ZooKeeper does not list.
 NO_COLLECTION = f"""gcWaitTime={100 * 365 * 24 * 3600 * 1000}
@@ -54,12 +54,11 @@ def count(directories: list[Path], restored: dict[str, Any]) -> dict[str, int]:
     return {"ledgers": len(sizes), "bytes": sizes.total()}
 
 
-def rejoin(directories: list[Path], cookie: Path) -> None:
+def rejoin(directories: list[Path], cookie: Path, restored: dict[str, Any]) -> None:
     """Once after a restore. A bookie that joined after the snapshot would not start without its cookie."""
     bookie_id = directories[0].name
     report, stored_cookie = f"{RESTORED}/{bookie_id}", f"/ledgers/cookies/{bookie_id}"
-    restored, has_reported = await_metadata(lambda client, _: (read_document(client, RESTORED), client.exists(report)))
-    if not restored or has_reported or cookie.stat().st_mtime > restored["loaded"]:
+    if cookie.stat().st_mtime > restored["loaded"] or await_metadata(lambda client, _: client.exists(report)):
         return
     found = count(directories, restored)
 
@@ -69,7 +68,3 @@ def rejoin(directories: list[Path], cookie: Path) -> None:
                 client.create(path, data)
 
     await_metadata(write)
-
-
-def is_held(client: Any) -> bool:
-    return bool(read_document(client, RESTORED).get("held"))
