@@ -1,8 +1,12 @@
 """Why a resource is not carried out."""
 
+from typing import TypeVar
+
 from pydantic import ValidationError
 
-from pulsar_operator.api.fields import Object
+from pulsar_operator.api.fields import Model, Object
+
+M = TypeVar("M", bound=Model)
 
 
 class Refusal(Exception):
@@ -44,3 +48,10 @@ def explain(error: ValidationError, root: str) -> str:
         f"{'.'.join([root, *map(str, problem['loc'])])}: {problem['msg'].removeprefix('Value error, ')}"
         for problem in error.errors()[:5]
     )
+
+
+def validated(model: type[M], value: Object, field: str = "spec") -> M:
+    try:
+        return model.model_validate(value)
+    except ValidationError as error:
+        raise Refusal(explain(error, field)) from None

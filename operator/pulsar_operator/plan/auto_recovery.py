@@ -4,12 +4,10 @@ import re
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
-from pydantic import ValidationError
-
 from pulsar_operator.api import znodes
 from pulsar_operator.api.actions import Action, SetNode
 from pulsar_operator.api.cluster import AutoRecovery, ClusterSpec
-from pulsar_operator.api.errors import Refusal, explain
+from pulsar_operator.api.errors import Refusal, validated
 from pulsar_operator.api.fields import Object
 from pulsar_operator.api.names import Component
 from pulsar_operator.api.observation import Metadata, Observation
@@ -25,10 +23,7 @@ LONGEST_PAUSE = timedelta(days=7)
 
 def paused_until(seen: Observation) -> datetime | None:
     text = seen.resource["spec"].get("autoRecovery", {}).get("pausedUntil")
-    try:
-        moment = AutoRecovery(paused_until=text).paused_until
-    except ValidationError as error:
-        raise Refusal(explain(error, "spec.autoRecovery")) from None
+    moment = validated(AutoRecovery, {"pausedUntil": text}, "spec.autoRecovery").paused_until
     until = datetime.fromisoformat(moment) if moment else None
     if until and until - seen.now > LONGEST_PAUSE:
         raise Refusal(f"spec.autoRecovery.pausedUntil is over {LONGEST_PAUSE.days} days away: write an earlier time")

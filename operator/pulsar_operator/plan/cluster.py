@@ -4,11 +4,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import astuple, dataclass, field, replace
 
-from pydantic import ValidationError
-
 from pulsar_operator.api.actions import Action, Relocate, Store
 from pulsar_operator.api.cluster import ClusterSpec
-from pulsar_operator.api.errors import Refusal, explain
+from pulsar_operator.api.errors import Refusal, validated
 from pulsar_operator.api.fields import Object
 from pulsar_operator.api.link import PeerLink
 from pulsar_operator.api.names import Component
@@ -81,10 +79,7 @@ def _spec(seen: Observation) -> ClusterSpec:
 
 
 def read_spec(resource: Object) -> ClusterSpec:
-    try:
-        return ClusterSpec.model_validate(resource["spec"])
-    except ValidationError as error:
-        raise Refusal(explain(error, "spec")) from None
+    return validated(ClusterSpec, resource["spec"])
 
 
 def _members(seen: Observation, spec: ClusterSpec) -> tuple[Change, int]:

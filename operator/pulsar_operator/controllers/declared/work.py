@@ -5,12 +5,10 @@ from datetime import datetime
 from http import HTTPStatus
 from typing import TypeVar
 
-from pydantic import ValidationError
-
 from pulsar_operator.admin.broker import BrokerError
 from pulsar_operator.api.actions import Announce
 from pulsar_operator.api.declared import SYSTEM_TENANT, ResourceKey, parent_of, path_of
-from pulsar_operator.api.errors import Refusal, Waiting, explain
+from pulsar_operator.api.errors import Refusal, Waiting, validated
 from pulsar_operator.api.fields import Model, Object
 from pulsar_operator.controllers.declared.site import Site
 from pulsar_operator.kube.client import Kube
@@ -50,10 +48,7 @@ class Work:
         return path_of(self.resource)
 
     def spec(self, model: type[M]) -> M:
-        try:
-            return model.model_validate(self.resource["spec"])
-        except ValidationError as error:
-            raise Refusal(explain(error, "spec")) from None
+        return validated(model, self.resource["spec"])
 
     def await_parent(self) -> None:
         """Its policies must hold from the first message on."""
