@@ -12,12 +12,12 @@ _NODE_LABEL = re.compile(r".*[/.](hostname|node|nodename|nodeid)", re.IGNORECASE
 
 
 def _classes_in_question(seen: Observation, claim: Claim) -> set[str | None]:
+    """A claim that is known to fit the spec has none, so a settled cluster costs no call."""
     volume = seen.resource["spec"].get(claim.component.field, {}).get(claim.kind, {})
-    differs = volume.get("storageClassName") not in (None, claim.storage_class)
-    # The API server fills in every size.
-    is_too_small = "size" not in volume or amount(claim.capacity) < amount(volume["size"])
-    is_in_question = differs or is_too_small or not claim.may_hold_data
-    return {claim.storage_class, volume.get("storageClassName")} if is_in_question else set()
+    wanted_class = volume.get("storageClassName")
+    is_large_enough = "size" in volume and amount(claim.capacity) >= amount(volume["size"])
+    fits = claim.may_hold_data and is_large_enough and wanted_class in (None, claim.storage_class)
+    return set() if fits else {claim.storage_class, wanted_class}
 
 
 async def _has_lost_its_node(kube: Kube, volume: Object) -> bool:
@@ -41,4 +41,5 @@ async def observe_volumes(kube: Kube, seen: Observation) -> None:
         pod, name = seen.pod(claim.pod), claim.raw["spec"].get("volumeName")
         if pod and pod.unschedulable and name and pod.name not in seen.stranded:
             volume = await kube.get("PersistentVolume", None, name)
-            seen.stranded |= {pod.name} if volume and await _has_lost_its_node(kube, volume) else set()
+            if volume and await _has_lost_its_node(kube, volume):
+                seen.stranded.add(pod.name)
