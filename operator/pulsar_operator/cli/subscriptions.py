@@ -96,10 +96,8 @@ async def _outlooks(
         known = ", ".join(sorted((await api.stored(subscription.topic))[0])) or "none"
         raise click.BadParameter(f"those of {subscription.topic} are: {known}", param_hint="SUBSCRIPTION")
     outlooks = {path: each for path, each in zip(paths, found, strict=True) if each}
-    backlog, consumers = (
-        sum(each.backlog for each in outlooks.values()),
-        max(each.consumers for each in outlooks.values()),
-    )
+    backlog = sum(each.backlog for each in outlooks.values())
+    consumers = max(each.consumers for each in outlooks.values())
     click.echo(
         f"{subscription.name} on {subscription.topic} has a backlog of {backlog} entries, and {consumers} consumers."
     )
@@ -131,9 +129,8 @@ async def replay(subscription: Subscription, to: str, confirm: Confirm) -> None:
             raise click.BadParameter(f"{paths[0]} holds no message with that id", param_hint="--to")
         again = sum(max(each.afterwards - each.backlog + each.skipped, 0) for each in outlooks.values())
         skipped = sum(each.skipped for each in outlooks.values())
-        entries, size = (
-            sum(getattr(each, name) for each in outlooks.values()) for name in ("afterwards", "bytes_afterwards")
-        )
+        entries = sum(each.afterwards for each in outlooks.values())
+        size = sum(each.bytes_afterwards for each in outlooks.values())
         click.echo(f"It would have {entries} entries, of about {size / MIB:.1f} MiB. A batch is one entry.")
         click.echo(f"{again} would be delivered again" + f", and up to {skipped} SKIPPED unread" * bool(skipped) + ".")
         if isinstance(target.at, datetime):

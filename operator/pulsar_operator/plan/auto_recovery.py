@@ -31,11 +31,8 @@ def paused_until(seen: Observation) -> datetime | None:
 
 
 def roll_auto_recovery(seen: Observation, spec: ClusterSpec, deployment: Object, storage: Roll) -> Roll:
-    live, actions, pods = (
-        live_twin(seen, deployment),
-        list(ensure(seen, deployment)),
-        seen.pods(Component.AUTO_RECOVERY),
-    )
+    live, actions = live_twin(seen, deployment), list(ensure(seen, deployment))
+    pods = seen.pods(Component.AUTO_RECOVERY)
     if not actions or not live or all(is_broken(seen, pod) for pod in pods):
         return Roll(actions)
     restarts = not contains(live["spec"]["template"], deployment["spec"]["template"])

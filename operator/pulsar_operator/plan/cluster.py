@@ -149,10 +149,8 @@ def _converge(seen: Observation, spec: ClusterSpec) -> Plan:
         cluster = replace(cluster, record=holds.with_overrides(record, trusted, settings))
     plan = Plan(cluster.record, cluster, decision=decision, needs_survey=members.needs_survey)
     plan.refusals += [*members.refusals, *volumes.refusals(seen, spec), *credentials.refusals, *misnamed]
-    plan.peers, plan.is_restoring = (
-        peers.peer_links(trusted, ways),
-        not trusted and bool(members.progress or members.refusals),
-    )
+    plan.peers = peers.peer_links(trusted, ways)
+    plan.is_restoring = not trusted and bool(members.progress or members.refusals)
     plan.actions += [*store_keys(seen, credentials, cluster.record), *_store(seen, cluster.record)]
 
     supporting = [
@@ -201,6 +199,7 @@ def _release(seen: Observation, record: Record | None) -> Iterator[Action]:
 
 def _decide(seen: Observation) -> Plan:
     spec = _spec(seen)
+    # It refuses a pause that is too long.
     paused_until(seen)
     if not seen.objects["StatefulSet"] and any(claim.terminating for claim in claims_of(seen)):
         return Plan(progress="waiting until the claims of an earlier cluster of this name are deleted")

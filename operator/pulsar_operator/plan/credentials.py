@@ -139,7 +139,7 @@ def _credentials(seen: Observation, spec: ClusterSpec, record: Record, stored: D
             data["token"] = tokens.keep_or_issue(current, superuser(in_use, holder), key)
         metrics["token"] = tokens.keep_or_issue(seen.secret(names.metrics_secret).get("token", b""), METRICS_ROLE, key)
     token_key, tls = broker.get("token.pub", b""), _Tls(Mounted.read({}))
-    refusals: list[Refusal | None] = []
+    proxy_refusal = None
     if security.tls.enabled:
         if not security.tls.secret_name:
             stored["ca.crt"] = certificates.renewed_authority(Pair(stored["ca.crt"], stored["ca.key"]), seen.now)
@@ -147,11 +147,11 @@ def _credentials(seen: Observation, spec: ClusterSpec, record: Record, stored: D
         broker |= tls.mounted.data
         admin["ca.crt"] = metrics["ca.crt"] = proxy["ca.crt"] = tls.mounted.bundle
         if spec.proxy:
-            pair, refusal = certificate_for(seen, spec.proxy, tls.mounted.pair, not security.tls.secret_name)
-            proxy, refusals = proxy | pair.data, [refusal]
+            pair, proxy_refusal = certificate_for(seen, spec.proxy, tls.mounted.pair, not security.tls.secret_name)
+            proxy |= pair.data
     trust = Trust(_read_at_start(spec, tls.mounted.authorities, tls.mounted.pair.certificate, token_key), in_use)
-    problems = [*filter(None, (tls.refusal, *refusals))]
-    return Credentials(stored, broker, admin, metrics, proxy, trust, generation, problems, tls.progress)
+    refusals = [*filter(None, (tls.refusal, proxy_refusal))]
+    return Credentials(stored, broker, admin, metrics, proxy, trust, generation, refusals, tls.progress)
 
 
 def credentials_for(seen: Observation, spec: ClusterSpec, record: Record) -> Credentials:
@@ -192,14 +192,12 @@ def secrets(seen: Observation, cluster: Blueprint, credentials: Credentials, has
     # Brokers of an earlier revision go on reading their files after a feature is switched off.
     earlier = seen.secret(names.broker_secret) if has_old_brokers else {}
     mounted = {name: value for name, value in earlier.items() if name not in PROGRESS_KEYS} | credentials.broker
-    proxy = (seen.secret(names.proxy_secret) if has_outdated_trust(seen, cluster) else {}) | credentials.proxy
-    return [
-        cluster.child("Secret", names.broker_secret, Component.BROKER, data=encoded(mounted)),
-        cluster.child("Secret", names.admin_secret, Component.BROKER, data=encoded(urls | credentials.admin)),
-        cluster.child("Secret", names.metrics_secret, Component.BROKER, data=encoded(credentials.metrics)),
-        *(
-            [cluster.child("Secret", names.proxy_secret, Component.PROXY, data=encoded(proxy))]
-            if cluster.spec.proxy
-            else []
-        ),
+    contents = [
+        (names.broker_secret, Component.BROKER, mounted),
+        (names.admin_secret, Component.BROKER, urls | credentials.admin),
+        (names.metrics_secret, Component.BROKER, credentials.metrics),
     ]
+    if cluster.spec.proxy:
+        kept = seen.secret(names.proxy_secret) if has_outdated_trust(seen, cluster) else {}
+        contents.append((names.proxy_secret, Component.PROXY, kept | credentials.proxy))
+    return [cluster.child("Secret", name, component, data=encoded(data)) for name, component, data in contents]

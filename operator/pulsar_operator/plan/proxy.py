@@ -42,7 +42,7 @@ def roll_proxies(seen: Observation, cluster: Blueprint, deployment: Object | Non
     if actions and not contains(live["spec"]["template"], deployment["spec"]["template"]):
         deferred = None if has_outdated_trust(seen, cluster) else deferral(seen, cluster.spec, pods)
         if deferred or others_roll:
-            scaling = [Patch(live, {"spec": {"replicas": replicas}})] * (live["spec"]["replicas"] != replicas)
+            scaling = [Patch(live, {"spec": {"replicas": replicas}})] if live["spec"]["replicas"] != replicas else []
             waiting = None if deferred else "the proxies are out of date; waiting for the other tiers"
             return Roll([*scaling], waiting, deferred=deferred)
     generation = live["metadata"]["generation"]

@@ -87,9 +87,10 @@ def _degraded(
     if reconciling.reason == "Starting":
         return Finding(False, "Starting")
     causes = shortfalls(seen, plan.record)
-    causes += (
-        ["a node's drain has to wait", *["auto-recovery is held back"] * seen.guard.holds_recovery] if causes else []
-    )
+    if causes:
+        causes.append("a node's drain has to wait")
+        if seen.guard.holds_recovery:
+            causes.append("auto-recovery is held back")
     staying = {pod.name for pod in seen.pods(Component.BOOKIE) if pod.ready and not pod.annotation(LEAVING_ANNOTATION)}
     if full := [each.id for each in plan.record.bookies if each.id in seen.metadata.read_only and each.pod in staying]:
         causes.append(f"{', '.join(full[:5])} turned read-only; raise spec.bookies.ledgers.size or replicas")

@@ -119,10 +119,8 @@ def _annotations(cluster: Blueprint, component: Component) -> dict[str, str]:
 
 
 def pod_template(cluster: Blueprint, component: Component, config_map: str) -> Object:
-    template, tier = (
-        script_pod(cluster, component.value, _volumes(cluster, component, config_map)),
-        cluster.tier(component),
-    )
+    tier = cluster.tier(component)
+    template = script_pod(cluster, component.value, _volumes(cluster, component, config_map))
     (container,) = template["spec"]["containers"]
     container["volumeMounts"] += (
         {"name": disk, "mountPath": str(VOLUMES / disk)} for disk in disks_of(cluster.spec, component)
