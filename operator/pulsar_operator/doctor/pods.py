@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from pulsar_operator.api.fields import Object
 from pulsar_operator.api.names import Component
 from pulsar_operator.api.observation import Observation
 from pulsar_operator.api.pods import Pod, last_exit
@@ -10,11 +11,11 @@ from pulsar_operator.doctor.examination import Examination
 from pulsar_operator.doctor.finding import Finding, found
 from pulsar_operator.plan.blockers import blockers
 
-_RAISE = "raise spec.{}.resources.limits.memory"
+_RAISE = "raise spec.{tier}.resources.limits.memory"
 _KINDS = {
     "direct memory": (
         r"OutOfDirectMemoryError|[Dd]irect buffer memory|Unable to allocate memory",
-        f"remove memory keys from spec.{{0}}.config, send smaller messages, or {_RAISE.format('{0}')}",
+        f"remove memory keys from spec.{{tier}}.config, send smaller messages, or {_RAISE}",
     ),
     "heap": (r"OutOfMemoryError: (Java heap space|GC overhead)", f"{_RAISE}; the heap grows with it"),
     "native memory": (r"OutOfMemoryError: .*", f"look for a limit on threads, or {_RAISE}"),
@@ -25,20 +26,29 @@ def crashed(seen: Observation) -> list[Pod]:
     return [pod for component in Component for pod in seen.pods(component) if pod.has_crashed_lately(seen.now)]
 
 
+def _lack_of_memory(ended: Object, log: str) -> tuple[str, str, str] | None:
+    """Its kind, its cure and the sign of it."""
+    if ended.get("reason") == "OOMKilled":
+        cure = f"remove what else uses memory in the container, such as a Java agent, or {_RAISE}"
+        return "container memory", cure, "killed by the kernel"
+    for kind, (pattern, cure) in _KINDS.items():
+        if words := re.search(pattern, log):
+            return kind, cure, words[0][:100]
+    return None
+
+
 def out_of_memory(exam: Examination) -> Iterator[Finding]:
     for component in Component:
         deaths: dict[tuple[str, str], list[str]] = {}
         for pod in (pod for pod in exam.seen.pods(component) if pod.has_crashed_lately(exam.seen.now)):
-            ended, log = last_exit(pod.main_container), exam.last_words.get(pod.name, "")
-            when = f"{pod.name} at {ended.get('finishedAt')}"
-            if ended.get("reason") == "OOMKilled":
-                cure = f"remove what else uses memory in the container, such as a Java agent, or {_RAISE}"
-                deaths.setdefault(("container memory", cure), []).append(f"{when}: killed by the kernel")
-            elif kind := next((kind for kind, (pattern, _) in _KINDS.items() if re.search(pattern, log)), None):
-                words = re.search(_KINDS[kind][0], log)
-                deaths.setdefault((kind, _KINDS[kind][1]), []).append(f"{when}: {words and words[0][:100]}")
+            ended = last_exit(pod.main_container)
+            if lack := _lack_of_memory(ended, exam.last_words.get(pod.name, "")):
+                kind, cure, sign = lack
+                deaths.setdefault((kind, cure), []).append(f"{pod.name} at {ended.get('finishedAt')}: {sign}")
         for (kind, cure), evidence in deaths.items():
-            yield from found("OutOfMemory", f"A {component} ran out of {kind}", evidence, cure.format(component.field))
+            yield from found(
+                "OutOfMemory", f"A {component} ran out of {kind}", evidence, cure.format(tier=component.field)
+            )
 
 
 def no_quorum(exam: Examination) -> list[Finding]:
@@ -59,11 +69,8 @@ def blocked_pods(exam: Examination) -> Iterator[Finding]:
 
 
 def stalled(exam: Examination) -> list[Finding]:
-    seen, condition = exam.seen, exam.seen.status.condition("Stalled")
-    is_news = (
-        condition and condition.status == "True" and all(each.reason != condition.reason for each in blockers(seen))
-    )
-    if not condition or not is_news:
+    condition, told = exam.seen.status.condition("Stalled"), {each.reason for each in blockers(exam.seen)}
+    if not condition or condition.status != "True" or condition.reason in told:
         return []
     return [Finding(condition.reason, "The operator needs a person", [condition.message], "see the evidence")]
 
