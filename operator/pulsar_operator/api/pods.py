@@ -6,6 +6,7 @@ from datetime import datetime
 
 from pulsar_operator.api.fields import Object
 from pulsar_operator.api.names import COMPONENT_LABEL
+from pulsar_operator.api.objects import LiveObject
 
 _STARTING = ("ContainerCreating", "PodInitializing")
 
@@ -20,17 +21,7 @@ class Report:
 
 
 @dataclass(frozen=True)
-class Pod:
-    raw: Object
-
-    @property
-    def name(self) -> str:
-        return str(self.raw["metadata"]["name"])
-
-    @property
-    def uid(self) -> str:
-        return str(self.raw["metadata"]["uid"])
-
+class Pod(LiveObject):
     @property
     def ip(self) -> str | None:
         return self._status.get("podIP")
@@ -54,10 +45,6 @@ class Pod:
 
     def condition(self, name: str) -> Object:
         return next((found for found in self._status.get("conditions", []) if found["type"] == name), {})
-
-    @property
-    def terminating(self) -> bool:
-        return "deletionTimestamp" in self.raw["metadata"]
 
     def is_stopping(self, now: datetime) -> bool:
         """A pod on a dead node stays Terminating long after its grace period."""

@@ -7,6 +7,7 @@ from typing import Any
 from pulsar_operator.api.actions import Action, Apply, Delete
 from pulsar_operator.api.fields import Object, amount
 from pulsar_operator.api.names import BACKUP, COPIER, RENDERED_ANNOTATION, Component
+from pulsar_operator.api.objects import is_terminating
 from pulsar_operator.api.observation import CHILD_KINDS, Observation
 from pulsar_operator.render.blueprint import digest
 from pulsar_operator.render.overlay import MERGE_KEYS
@@ -79,7 +80,7 @@ def _must_be_recreated(live: Object, manifest: Object) -> bool:
 def ensure(seen: Observation, *manifests: Object) -> Iterator[Action]:
     for manifest in manifests:
         live = live_twin(seen, manifest)
-        if live and "deletionTimestamp" in live["metadata"]:
+        if live and is_terminating(live):
             continue
         if live and _must_be_recreated(live, manifest):
             yield Delete(live, keep_dependents=True)
@@ -110,5 +111,6 @@ def prune(seen: Observation, wanted: list[Object]) -> Iterator[Action]:
     varying = (live for kind in ("ConfigMap", "NetworkPolicy", "PodMonitor") for live in seen.objects[kind].values())
     for live in (*optional, *varying):
         owners = {owner["uid"] for owner in live["metadata"].get("ownerReferences", [])}
-        if seen.resource["metadata"]["uid"] in owners and (live["kind"], live["metadata"]["name"]) not in keep:
-            yield from [] if "deletionTimestamp" in live["metadata"] else [Delete(live)]
+        is_wanted = (live["kind"], live["metadata"]["name"]) in keep
+        if seen.resource["metadata"]["uid"] in owners and not is_wanted and not is_terminating(live):
+            yield Delete(live)

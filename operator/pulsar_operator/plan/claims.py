@@ -8,25 +8,17 @@ from pulsar_operator.api.actions import Action, Announce, Delete
 from pulsar_operator.api.cluster import ClusterSpec, Volume
 from pulsar_operator.api.fields import Object, amount, mebibytes
 from pulsar_operator.api.names import Component
+from pulsar_operator.api.objects import LiveObject
 from pulsar_operator.api.observation import CLAIM, Observation
 from pulsar_operator.render.blueprint import Blueprint, disks_of
 from pulsar_operator.sizing.bookie import Storage
 
 
 @dataclass(frozen=True)
-class Claim:
-    raw: Object
+class Claim(LiveObject):
     disk: str
     component: Component
     ordinal: int
-
-    @property
-    def name(self) -> str:
-        return str(self.raw["metadata"]["name"])
-
-    @property
-    def uid(self) -> str:
-        return str(self.raw["metadata"]["uid"])
 
     @property
     def pod(self) -> str:
@@ -60,10 +52,6 @@ class Claim:
     @property
     def may_hold_data(self) -> bool:
         return any(self.raw["spec"].get(source) for source in ("volumeName", "dataSource", "dataSourceRef"))
-
-    @property
-    def terminating(self) -> bool:
-        return "deletionTimestamp" in self.raw["metadata"]
 
     def has_class_of(self, volume: Volume) -> bool:
         return volume.storage_class_name in (None, self.storage_class)

@@ -3,6 +3,7 @@
 from pulsar_operator.api.actions import Action, Announce, Delete
 from pulsar_operator.api.fields import Object
 from pulsar_operator.api.names import ERASES_ANNOTATION, LEAVING_ANNOTATION, Component, ordinal_of
+from pulsar_operator.api.objects import is_terminating
 from pulsar_operator.api.observation import Observation
 from pulsar_operator.api.pods import Pod
 from pulsar_operator.plan import evictions
@@ -18,7 +19,7 @@ from pulsar_operator.render.blueprint import Blueprint
 def _current_revision(seen: Observation, stateful_set: Object) -> str | None:
     """None until Kubernetes has taken the template in: a pod deleted before that would come back as it was."""
     live = live_twin(seen, stateful_set)
-    if not live or not is_applied(seen, stateful_set) or "deletionTimestamp" in live["metadata"]:
+    if not live or not is_applied(seen, stateful_set) or is_terminating(live):
         return None
     status = live.get("status", {})
     return status["updateRevision"] if status.get("observedGeneration") == live["metadata"]["generation"] else None
