@@ -1,8 +1,12 @@
 """Why a resource is not carried out."""
 
+from typing import TypeVar
+
 from pydantic import ValidationError
 
-from pulsar_operator.api.fields import Object
+from pulsar_operator.api.fields import Model, Object
+
+M = TypeVar("M", bound=Model)
 
 
 class Refusal(Exception):
@@ -26,9 +30,28 @@ def name_taken(obj: Object) -> Refusal:
     return Refusal(f"{what} exists, and is not the operator's. Give this PulsarCluster another name", "NameTaken")
 
 
+def _rejection_of(manifest: Object) -> str:
+    return f"Kubernetes refused {manifest['kind']} {manifest['metadata']['name']};"
+
+
+def rejection(manifest: Object, error: Exception) -> Refusal:
+    return Refusal(f"{_rejection_of(manifest)} check podTemplate, quotas and policies: {error}", "Rejected")
+
+
+def is_rejection_of(manifest: Object, message: str) -> bool:
+    return message.startswith(_rejection_of(manifest))
+
+
 def explain(error: ValidationError, root: str) -> str:
     """Name each field, but never its value: it could be a password."""
     return "; ".join(
         f"{'.'.join([root, *map(str, problem['loc'])])}: {problem['msg'].removeprefix('Value error, ')}"
         for problem in error.errors()[:5]
     )
+
+
+def validated(model: type[M], value: Object, field: str = "spec") -> M:
+    try:
+        return model.model_validate(value)
+    except ValidationError as error:
+        raise Refusal(explain(error, field)) from None
