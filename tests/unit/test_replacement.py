@@ -2,6 +2,7 @@
 
 import pytest
 
+from pulsar_operator.kube.client import ApiError
 from tests.unit.fake_kube import merge
 from tests.unit.world import CLAIM, settled
 
@@ -242,3 +243,20 @@ async def test_claims_stay_while_an_earlier_identitys_last_copy_is_on_them(world
     world.delete_node("node1")
     await world.declare({"bookies": {"replaceAfterNodeLoss": "10s"}}).run(60, every=3)
     assert (world.deleted(CLAIM), world.condition("Stalled")["reason"]) == ([], "LastCopy")
+
+
+async def test_volumes_grow_and_proxies_scale_while_kubernetes_rejects_new_brokers():
+    spec = EXPANDABLE | {"proxy": {"replicas": 1}}
+    world = await settled(spec)
+
+    def reject_new_deployments(obj):
+        if obj["kind"] == "Deployment" and ("Deployment", obj["metadata"]["name"]) not in world.kube.objects:
+            raise ApiError(422, "invalid")
+        return obj
+
+    world.kube.webhook, spec = reject_new_deployments, spec | {"brokers": {"config": {"a": 1}}}
+    await world.declare(spec).settle()
+    larger = {"ledgers": EXPANDABLE["bookies"]["ledgers"] | {"size": "1Ti"}}
+    await world.declare(spec | {"bookies": larger, "proxy": {"replicas": 2}}).settle()
+    assert world.kube.objects[CLAIM, "ledgers-orders-bookie-0"]["status"]["capacity"] == {"storage": "1Ti"}
+    assert (world.status["proxy"]["ready"], world.condition("Stalled")["reason"]) == ("2/2", "Rejected")

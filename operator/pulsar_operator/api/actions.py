@@ -12,6 +12,8 @@ class Apply:
     """Server-side apply of a child."""
 
     manifest: Object
+    was_rejected: bool = False
+    """The plan counts on another rejection, which therefore does not end the pass."""
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from functools import partial
 from pulsar_operator.admin.bookie import BookieError
 from pulsar_operator.admin.pulsar import Pulsar
 from pulsar_operator.admin.zookeeper import ZooKeeperError
-from pulsar_operator.api.actions import Announce
+from pulsar_operator.api.actions import Announce, Apply
 from pulsar_operator.api.declared import ClusterKey
 from pulsar_operator.api.errors import Refusal
 from pulsar_operator.api.fields import Object
@@ -132,11 +132,32 @@ class ClusterController:
         memory.history = plan.decision.history if plan.decision else None
         memory.storage.follow(seen, plan)
         if failure := memory.storage.survey.failure:
-            plan.progress = f"{plan.progress}; the ledgers could not be read: {failure}"
+            plan.progress = "; ".join(filter(None, (plan.progress, f"the ledgers could not be read: {failure}")))
         memory.traffic.follow(watchlist_for(seen, plan.cluster))
         if seen.paused:
             memory.traffic.abandon_steps()
         return seen, plan
+
+    async def _carry_out(self, memory: Memory, seen: Observation, plan: Plan) -> Exception | None:
+        """Notes in the plan what was refused, and returns the failure that calls for another try."""
+        refusals = []
+        try:
+            for action in [*plan.actions]:
+                try:
+                    await act(self._kube, self._pulsar, memory.traffic, seen, action)
+                except Refusal as refusal:
+                    refusals.append(refusal)
+                    if not (isinstance(action, Apply) and action.was_rejected):
+                        plan.actions = []
+                        break
+                    plan.actions.remove(action)
+        except (ApiError, BookieError, ZooKeeperError) as error:
+            if not (isinstance(error, ApiError) and error.is_stale):
+                plan.progress = f"trying again after: {error}"
+                return error
+        finally:
+            plan.refusals[:0] = refusals
+        return None
 
     async def reconcile(self, key: ClusterKey) -> float | None:
         """Returns the seconds until the next pass, or None if the cluster is gone."""
@@ -150,18 +171,7 @@ class ClusterController:
         memory.lookout.stop()
         seen, plan = await self._plan(memory, resource)
 
-        failure: Exception | None = None
-        try:
-            for action in plan.actions:
-                await act(kube, self._pulsar, memory.traffic, seen, action)
-        except Refusal as refusal:
-            plan.refusals.insert(0, refusal)
-            plan.actions = []
-        except (ApiError, BookieError, ZooKeeperError) as error:
-            if not (isinstance(error, ApiError) and error.is_stale):
-                failure = error
-                plan.progress = f"trying again after: {error}"
-
+        failure = await self._carry_out(memory, seen, plan)
         status = status_after(seen, plan)
         CLUSTER_METRICS.show(key, seen, plan, status)
         self.tell(key, link_for(seen, plan, status), memory.guard)
@@ -178,5 +188,5 @@ class ClusterController:
     def _rest(self, memory: Memory, seen: Observation, plan: Plan, status: ClusterStatus) -> float:
         longest = min(REST_SECONDS_PER_CLUSTER * len(self.memories), LONGEST_REST_SECONDS) * is_at_rest(plan, status)
         if (pause := _pause(status, time.monotonic() - memory.last_change, longest)) > RESYNC_SECONDS:
-            memory.lookout.start(seen)
+            memory.lookout.start(seen, len(self.memories))
         return pause

@@ -12,8 +12,11 @@ from pulsar_operator.api.status import ClusterStatus
 from pulsar_operator.controllers.observe import leader_ip, users_secrets
 from pulsar_operator.kube.client import ApiError, Kube
 from pulsar_operator.plan.cluster import Plan
+from pulsar_operator.sizing.budget import clamp
 
-LOOK_SECONDS = 30
+LOOK_SECONDS, LONGEST_LOOK_SECONDS = 30, 120
+LOOKS_PER_SECOND = 3
+"""For all clusters together."""
 
 
 def is_at_rest(plan: Plan, status: ClusterStatus) -> bool:
@@ -28,8 +31,9 @@ class Lookout:
         self._kube, self._pulsar, self._wake = kube, pulsar, wake
         self._task: asyncio.Task[None] | None = None
 
-    def start(self, seen: Observation) -> None:
+    def start(self, seen: Observation, crowd: int) -> None:
         """It keeps nothing of the pods, which are most of an observation."""
+        pause = clamp(crowd // LOOKS_PER_SECOND, LOOK_SECONDS, LONGEST_LOOK_SECONDS)
         leader, known = leader_ip(seen) or "", (seen.metadata, seen.users_secrets)
         namespace, spec = seen.names.namespace, seen.resource["spec"]
 
@@ -37,7 +41,7 @@ class Lookout:
             with suppress(ApiError, ZooKeeperError):
                 found = known
                 while found == known:
-                    await asyncio.sleep(LOOK_SECONDS * random.uniform(0.8, 1))
+                    await asyncio.sleep(pause * random.uniform(0.8, 1))
                     found = await self._pulsar.read_metadata(leader), await users_secrets(self._kube, namespace, spec)
 
         def ended(task: asyncio.Task[None]) -> None:

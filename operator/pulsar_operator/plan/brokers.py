@@ -1,9 +1,9 @@
 """Brings the brokers to the wanted revision and number. One leaves at a time, and only after it has been emptied."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from pulsar_operator.api.actions import Action, Announce, Delete, Patch
+from pulsar_operator.api.actions import Action, Announce, Apply, Delete, Patch
 from pulsar_operator.api.errors import is_rejection_of
 from pulsar_operator.api.fields import Object
 from pulsar_operator.api.names import JOINED_ANNOTATION, NO_ROOM_ANNOTATION, Component
@@ -217,8 +217,9 @@ class _Brokers:
             # Applying comes first, because it repeats the count that was seen.
             step.actions[:0] = [*(() if self.rejected else self.grow()), *self._recall_others(leaver)]
         if self.rejected:
-            # Another rejection ends the pass, so it must come after the other work on brokers.
-            step.actions += self.grow()
+            step.actions += (
+                replace(each, was_rejected=True) if isinstance(each, Apply) else each for each in self.grow()
+            )
         untried = [pod for pod in self.updated if self.old_count and pod not in self.proven]
         cordoned = [*untried, *(pod for pod in live_brokers(self.seen) if leaving_since(pod) or pod == leaver)]
         moves_bundles = bool(step.progress) or bool(self.live and rolls)
