@@ -1,9 +1,11 @@
 import asyncio
+import time
 from collections import Counter
 
 import pytest
 
 from pulsar_operator.runtime import queue as queue_module
+from pulsar_operator.runtime import workers
 from pulsar_operator.runtime.queue import WorkQueue
 
 
@@ -74,8 +76,31 @@ async def test_slow_resources_take_no_worker_from_quick_ones(run, monkeypatch):
         await asyncio.sleep(0.02)
         return 0.001
 
-    queue = run(reconcile, quick_workers=1)
+    monkeypatch.setattr(workers, "WORKERS", 1)
+    queue = run(reconcile, while_busy=1)
     queue.add(("slow",))
     await hanging.wait()
     queue.add(("quick",))
     await asyncio.wait_for(served.wait(), 30)
+
+
+@pytest.mark.parametrize(("cpu", "at_once"), [(time.monotonic, 2), (lambda: 0, 5)], ids=["busy", "idle"])
+async def test_passes_that_only_wait_let_others_start_up_to_a_limit(run, monkeypatch, cpu, at_once):
+    monkeypatch.setattr(workers, "WORKERS", 5)
+    monkeypatch.setattr(workers, "GLANCE_SECONDS", 0.001)
+    monkeypatch.setattr(time, "process_time", cpu)
+    started, answered = asyncio.Queue(), asyncio.Event()
+
+    async def reconcile(key):
+        started.put_nowait(key)
+        await answered.wait()
+
+    queue = run(reconcile, while_busy=2)
+    for number in range(9):
+        queue.add((str(number),))
+    async with asyncio.timeout(30):
+        first = {await started.get() for _ in range(at_once)}
+        await asyncio.sleep(0.05)
+        assert started.empty()
+        answered.set()
+        assert len(first | {await started.get() for _ in range(9 - at_once)}) == 9

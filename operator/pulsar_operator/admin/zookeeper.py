@@ -115,11 +115,19 @@ class RecoveryHold:
         threading.Thread(target=_end, args=[self._client], daemon=True).start()
 
 
+def _listings(client: Any, *paths: str) -> list[list[str]]:
+    """The children of each. All are asked for at once, since each wait for an answer costs more than the request."""
+    found: list[list[str]] = []
+    for pending in [client.get_children_async(path) for path in paths]:
+        try:
+            found.append(pending.get())
+        except NoNodeError:
+            found.append([])
+    return found
+
+
 def _children(client: Any, path: str) -> list[str]:
-    try:
-        return list(client.get_children(path))
-    except NoNodeError:
-        return []
+    return _listings(client, path)[0]
 
 
 def _nodes(client: Any, paths: list[str]) -> dict[str, Node]:
@@ -143,7 +151,10 @@ def _leaves(client: Any, path: str, branch: str, leaf: str) -> Iterator[list[str
 
 async def read_metadata(ip: str, port: int = ZOOKEEPER_PORT, seconds: float = TIMEOUT_SECONDS) -> Metadata:
     def read(client: Any) -> Metadata:
-        clusters = _children(client, znodes.CLUSTERS)
+        auditor = client.exists_async(znodes.AUDITOR)
+        clusters, available, read_only, cookies = _listings(
+            client, znodes.CLUSTERS, znodes.WRITABLE, znodes.READ_ONLY, znodes.COOKIES
+        )
         kept = [
             znodes.INSTANCE_ID,
             znodes.RECOVERY_DELAY,
@@ -155,7 +166,7 @@ async def read_metadata(ip: str, port: int = ZOOKEEPER_PORT, seconds: float = TI
             *map(znodes.isolation_policies, clusters),
             *(f"{znodes.CLUSTERS}/{name}" for name in clusters),
         ]
-        writable = [f"{znodes.WRITABLE}/{name}" for name in _children(client, znodes.WRITABLE) if name != "readonly"]
+        writable = [f"{znodes.WRITABLE}/{name}" for name in available if name != "readonly"]
         nodes = _nodes(client, writable + kept)
         if znodes.RESTORED in nodes:
             nodes |= _nodes(client, [f"{znodes.RESTORED}/{name}" for name in _children(client, znodes.RESTORED)])
@@ -163,11 +174,11 @@ async def read_metadata(ip: str, port: int = ZOOKEEPER_PORT, seconds: float = TI
         return Metadata(
             instance_id=nodes[znodes.INSTANCE_ID].data.decode() if znodes.INSTANCE_ID in nodes else None,
             clusters=frozenset(clusters),
-            cookies=frozenset(_children(client, znodes.COOKIES)),
+            cookies=frozenset(cookies),
             writable={PurePosixPath(path).name: nodes.pop(path).modified for path in writable if path in nodes},
-            read_only=frozenset(_children(client, znodes.READ_ONLY)),
+            read_only=frozenset(read_only),
             under_replicated=sum(map(len, _leaves(client, znodes.UNDER_REPLICATED, "[0-9a-f]{4}", r"urL\d+"))),
-            has_auditor=bool(client.exists(znodes.AUDITOR)),
+            has_auditor=bool(auditor.get()),
             voters=voters.count(":participant"),
             voters_version=int(voters.rpartition("version=")[2], 16),
             nodes=nodes,

@@ -22,7 +22,7 @@ from pulsar_operator.guard.decision import LONGEST_HOLD, State, decide
 from pulsar_operator.guard.explanation import NAMED, status_of
 from pulsar_operator.kube.client import Kube
 
-EAGER_SECONDS, CALM_SECONDS = 0.5, 2
+EAGER_SECONDS, CALM_SECONDS, LONGEST_CALM_SECONDS = 0.5, 2, 20
 CALM_STEPS_PER_SECOND = 25
 """For all clusters together."""
 AT_ONCE, NOW_AND_THEN = timedelta(), timedelta(seconds=10)
@@ -172,7 +172,9 @@ class GuardWatch:
         guard.step(self._api[1], orders)
         if guard.report(orders) != self._reported:
             self._wake()
-        return EAGER_SECONDS if guard.senses.is_eager else max(CALM_SECONDS, self._crowd() / CALM_STEPS_PER_SECOND)
+        if guard.senses.is_eager:
+            return EAGER_SECONDS
+        return min(max(CALM_SECONDS, self._crowd() / CALM_STEPS_PER_SECOND), LONGEST_CALM_SECONDS)
 
     def stop(self) -> None:
         if self._guard:

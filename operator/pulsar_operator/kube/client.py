@@ -7,11 +7,12 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Any
+from urllib.request import getproxies
 
 import aiohttp
 import msgspec
 from kubernetes.aio import config
-from kubernetes.aio.client import ApiClient
+from kubernetes.aio.client import ApiClient, Configuration
 from prometheus_client import Counter
 
 from pulsar_operator.api.declared import DECLARED_KINDS
@@ -191,5 +192,8 @@ async def connected() -> AsyncIterator[Kube]:
     # It warns whenever it falls back from a kubeconfig to the pod's service account.
     with warnings.catch_warnings(action="ignore"):
         await config.load_config()
-    async with ApiClient() as api:
+    settings = Configuration.get_default_copy()
+    # aiohttp would search the environment and the disk for each request, in a thread.
+    settings.client_session_kwargs = {"trust_env": bool(getproxies())}
+    async with ApiClient(settings) as api:
         yield Kube(api)

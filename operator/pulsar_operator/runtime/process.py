@@ -22,12 +22,12 @@ from pulsar_operator.kube.client import PROMETHEUS_GROUP, ApiError, Kube, connec
 from pulsar_operator.runtime import health
 from pulsar_operator.runtime.lease import Lease
 from pulsar_operator.runtime.listing import relist
-from pulsar_operator.runtime.queue import WORKERS, WorkQueue
+from pulsar_operator.runtime.queue import WorkQueue
 from pulsar_operator.runtime.watches import watch
+from pulsar_operator.runtime.workers import WORKERS
 
 log = logging.getLogger(__name__)
-# Such a pass is mostly CPU, so more at once would only hold more memory.
-CLUSTERS_AT_ONCE = 8
+CLUSTERS_AT_ONCE = 4
 LEADING = Gauge("pulsar_operator_leading", "Whether this process holds the Lease")
 
 

@@ -14,12 +14,12 @@ from prometheus_client import Counter, Histogram
 from pulsar_operator.admin.broker import BrokerError
 from pulsar_operator.admin.zookeeper import ZooKeeperError
 from pulsar_operator.kube.client import ApiError
+from pulsar_operator.runtime.workers import WORKERS, Workers
 
 log = logging.getLogger(__name__)
 PASSES = Histogram("pulsar_operator_pass_seconds", "How long a pass over one resource took")
 FAILURES = Counter("pulsar_operator_pass_failures", "Passes that ended in an error")
 
-WORKERS = 32
 SLOW_SECONDS = 2
 PASS_TIMEOUT_SECONDS = 60
 MAX_BACKOFF_SECONDS = 30
@@ -31,11 +31,11 @@ Key = TypeVar("Key", bound=tuple[str, ...])
 
 
 class WorkQueue(Generic[Key]):
-    def __init__(self, quick_workers: int = WORKERS) -> None:
-        self._counts = {False: quick_workers, True: WORKERS}
+    def __init__(self, while_busy: int = WORKERS) -> None:
+        self._while_busy = while_busy
         self._due: dict[Key, asyncio.Event] = {}
         self._new: asyncio.Queue[Key] = asyncio.Queue()
-        self._workers = WeakValueDictionary[object, asyncio.Semaphore]()
+        self._workers = WeakValueDictionary[object, Workers]()
         self.lane: Callable[[Key], object] = lambda _: None
         """Each lane has workers of its own, and others for resources whose last pass was slow."""
 
@@ -59,8 +59,7 @@ class WorkQueue(Generic[Key]):
         due, backoff, took = self._due[key], DEBOUNCE_SECONDS, 0.0
         while True:
             try:
-                is_slow = took > SLOW_SECONDS
-                workers = self._workers.setdefault((self.lane(key), is_slow), asyncio.Semaphore(self._counts[is_slow]))
+                workers = self._workers.setdefault((self.lane(key), took > SLOW_SECONDS), Workers(self._while_busy))
                 async with workers, asyncio.timeout(PASS_TIMEOUT_SECONDS):
                     due.clear()
                     started = time.monotonic()
