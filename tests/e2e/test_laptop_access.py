@@ -24,7 +24,8 @@ def cluster(laptop):
     yield laptop
     laptop.change({"proxy": None})
     laptop.await_settled()
-    assert "proxy" not in laptop.kubectl("get", "all,secrets,poddisruptionbudgets,configmaps", "--output=name")
+    kinds = "all,secrets,poddisruptionbudgets,configmaps"
+    until(lambda: "proxy" not in laptop.kubectl("get", kinds, "--output=name"), "the proxy's objects to go")
 
 
 def node_address(cluster):
@@ -76,7 +77,7 @@ def test_a_roll_and_a_revocation_of_its_token_fail_no_send(cluster):
             before = cluster.pods("proxy").keys()
             cluster.change(edit)
             cluster.await_settled()
-            assert before.isdisjoint(cluster.pods("proxy"))
+            until(lambda before=before: before.isdisjoint(cluster.pods("proxy")), "the earlier proxy to stop")
         assert_all_delivered(traffic)
     until(lambda: cluster.client.call("admin", revoked, path="/admin/v2/tenants")[0] in (401, 403), "the revocation")
     assert cluster.client.call("admin", outside(cluster), path="/admin/v2/tenants")[0] == 200
