@@ -4,11 +4,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import astuple, dataclass, field, replace
 
-from pydantic import ValidationError
-
 from pulsar_operator.api.actions import Action, Relocate, Store
 from pulsar_operator.api.cluster import ClusterSpec
-from pulsar_operator.api.errors import Refusal, explain
+from pulsar_operator.api.errors import Refusal, validated
 from pulsar_operator.api.fields import Object
 from pulsar_operator.api.link import PeerLink
 from pulsar_operator.api.names import Component
@@ -81,10 +79,7 @@ def _spec(seen: Observation) -> ClusterSpec:
 
 
 def read_spec(resource: Object) -> ClusterSpec:
-    try:
-        return ClusterSpec.model_validate(resource["spec"])
-    except ValidationError as error:
-        raise Refusal(explain(error, "spec")) from None
+    return validated(ClusterSpec, resource["spec"])
 
 
 def _members(seen: Observation, spec: ClusterSpec) -> tuple[Change, int]:
@@ -164,10 +159,8 @@ def _converge(seen: Observation, spec: ClusterSpec) -> Plan:
         cluster = replace(cluster, record=holds.with_overrides(record, trusted, settings))
     plan = Plan(cluster.record, cluster, decision=decision, needs_survey=members.needs_survey)
     plan.refusals += [*members.refusals, *volumes.refusals(seen, spec), *credentials.refusals, *misnamed]
-    plan.peers, plan.is_restoring = (
-        peers.peer_links(trusted, ways),
-        not trusted and bool(members.progress or members.refusals),
-    )
+    plan.peers = peers.peer_links(trusted, ways)
+    plan.is_restoring = not trusted and bool(members.progress or members.refusals)
     plan.actions += [*store_keys(seen, credentials, cluster.record), *_store(seen, cluster.record)]
 
     supporting = [
@@ -216,6 +209,7 @@ def _release(seen: Observation, record: Record | None) -> Iterator[Action]:
 
 def _decide(seen: Observation) -> Plan:
     spec = _spec(seen)
+    # It refuses a pause that is too long.
     paused_until(seen)
     if not seen.objects["StatefulSet"] and any(claim.terminating for claim in claims_of(seen)):
         return Plan(progress="waiting until the claims of an earlier cluster of this name are deleted")
