@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from http import HTTPStatus
 from typing import Self, TypeVar
 from urllib.parse import quote
+from weakref import WeakValueDictionary
 
 import aiohttp
 import msgspec
@@ -25,6 +26,8 @@ TRIES = 3
 MAX_ANSWER_BYTES = 64 << 20
 FAILURES = (aiohttp.ClientError, OSError, ValueError, KeyError)
 WRITES = Counter("pulsar_operator_admin_writes", "Calls to the brokers' admin API that change something")
+# Each lasts as long as a connection uses it, since a calm cluster's brokers are seldom called.
+_CONTEXTS = WeakValueDictionary[bytes, ssl.SSLContext]()
 
 
 class BrokerError(Exception):
@@ -81,22 +84,22 @@ class BrokerApi:
         self._tunnels, self._session = tunnels, aiohttp.ClientSession(headers={"Content-Type": "application/json"})
         self._ids: dict[str, str] = {}
         self._owners: dict[str, str] = {}
-        self._tls: ssl.SSLContext | None
         self.use(connection)
 
     def use(self, connection: Mapping[str, bytes]) -> None:
         self._service = URL(connection.get("webServiceUrl", b"").decode())
         self._headers = {"Authorization": f"Bearer {connection['token'].decode()}"} if "token" in connection else {}
-        self._authorities, self._tls = connection.get("ca.crt"), None
+        self._authorities = connection.get("ca.crt")
 
     @property
     def tls(self) -> ssl.SSLContext | None:
-        """It is made late, since a calm cluster's brokers are never called."""
-        if self._authorities and not self._tls:
-            self._tls = ssl.create_default_context(cadata=self._authorities.decode())
+        if not self._authorities:
+            return None
+        if not (context := _CONTEXTS.get(self._authorities)):
+            context = _CONTEXTS[self._authorities] = ssl.create_default_context(cadata=self._authorities.decode())
             # As Pulsar's clients do: any certificate in ca.crt is an anchor, whatever its profile.
-            self._tls.verify_flags = ssl.VERIFY_X509_PARTIAL_CHAIN
-        return self._tls
+            context.verify_flags = ssl.VERIFY_X509_PARTIAL_CHAIN
+        return context
 
     async def __aenter__(self) -> Self:
         return self
@@ -115,15 +118,15 @@ class BrokerApi:
         if self._tunnels is not None:
             root = root.with_host(LOOPBACK).with_port(self._tunnels[ip or ""])
         WRITES.inc(method != "GET")
-        url = URL(f"{root}/{path}", encoded=True)
+        url, tls = URL(f"{root}/{path}", encoded=True), self.tls
         try:
             async with self._session.request(
                 method,
                 url,
                 json=body,
                 headers=self._headers,
-                ssl=self.tls or True,
-                server_hostname=self._service.host if self.tls else None,
+                ssl=tls or True,
+                server_hostname=self._service.host if tls else None,
                 allow_redirects=False,
                 timeout=aiohttp.ClientTimeout(total=seconds, sock_connect=2),
             ) as response:

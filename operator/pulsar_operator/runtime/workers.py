@@ -5,8 +5,8 @@ import time
 from contextlib import suppress
 
 WORKERS = 32
-GLANCE_SECONDS = 0.05
-BUSY = 0.75
+GLANCE_SECONDS = 0.1
+BUSY = 0.3
 """Of one core."""
 
 
