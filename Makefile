@@ -1,6 +1,6 @@
 VENV := .venv/bin
 RUN := lab/lab run
-SLOW_UNIT := tests/unit/test_convergence.py tests/unit/test_disturbances.py
+SLOW_UNIT := $(patsubst %,tests/unit/test_%.py,broker_handover convergence disturbances guard)
 UPGRADE_VERSION ?= 4.2.4
 LOCK := $(VENV)/uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header --no-annotate pyproject.toml
 

@@ -4,6 +4,7 @@ from collections import Counter
 
 import pytest
 
+from pulsar_operator.controllers.background import repeat
 from pulsar_operator.runtime import queue as queue_module
 from pulsar_operator.runtime import workers
 from pulsar_operator.runtime.queue import WorkQueue
@@ -104,3 +105,23 @@ async def test_passes_that_only_wait_let_others_start_up_to_a_limit(run, monkeyp
         assert started.empty()
         answered.set()
         assert len(first | {await started.get() for _ in range(9 - at_once)}) == 9
+
+
+@pytest.mark.parametrize("ticks", range(4))
+async def test_an_event_as_the_lease_is_lost_keeps_nothing_running(monkeypatch, ticks):
+    monkeypatch.setattr(queue_module, "DEBOUNCE_SECONDS", 0)
+    queue, due = WorkQueue(), asyncio.Event()
+
+    async def step(*_):
+        return 3600
+
+    tasks = [asyncio.create_task(queue.run(step)), asyncio.create_task(repeat(step, due))]
+    queue.add(("a",))
+    await asyncio.sleep(0.01)
+    queue.wake(("a",))
+    due.set()
+    for _ in range(ticks):
+        await asyncio.sleep(0)
+    for task in tasks:
+        task.cancel()
+    assert not (await asyncio.wait(tasks, timeout=10))[1]

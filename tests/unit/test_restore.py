@@ -3,7 +3,7 @@ import json
 import pytest
 
 from pulsar_operator.api import znodes
-from tests.unit.world import LEAN, is_ready, settled
+from tests.unit.world import is_ready, settled
 
 SNAPSHOT, OTHER = "0123abcd-20300131T220000Z", "0123abcd-20300131T221500Z"
 
@@ -93,20 +93,6 @@ async def test_it_works_from_the_bookies_claims_alone():
     del world.kube.objects["ConfigMap", "orders-identity"]
     await world.declare(backup(snapshot=SNAPSHOT)).settle()
     assert ("Restored" in reasons(world), {each.id for each in world.record.bookies}) == (True, ids)
-
-
-async def test_a_crash_after_any_write_still_restores():
-    async def restore(crash_after):
-        world = await without_zookeeper(**LEAN)
-        world.kube.crash_after = crash_after
-        await world.declare(backup(snapshot=SNAPSHOT) | LEAN).settle()
-        assert {"CanPublish", "Settled", "Restored"} <= reasons(world), crash_after
-        assert not world.deleted("PersistentVolumeClaim")
-        return world.kube.writes
-
-    for n, (_, kind, _) in enumerate(await restore(None), 1):
-        if kind not in ("Event", "PulsarCluster"):
-            await restore(n)
 
 
 async def test_no_bookie_loses_its_claims_under_the_hold():

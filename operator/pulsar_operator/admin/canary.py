@@ -64,7 +64,8 @@ class Canary:
         service, token = URL(self._connection["serviceUrl"].decode()), self._connection.get("token")
         # Each broker owns such a topic, and keeps nothing of it.
         topic = f"persistent://pulsar/{await self._api.broker_id(self._ip)}/healthcheck"
-        self._streams = await asyncio.wait_for(asyncio.open_connection(self._ip, service.port), CONNECT_SECONDS)
+        async with asyncio.timeout(CONNECT_SECONDS):
+            self._streams = await asyncio.open_connection(self._ip, service.port)
         if tls := self._api.tls:
             await self._streams[1].start_tls(tls, server_hostname=service.host)
         credentials = {3: token, 5: b"token"} if token else {}

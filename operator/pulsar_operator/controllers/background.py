@@ -50,6 +50,12 @@ def job(clock: Callable[[], datetime]) -> Reading[None]:
     return Reading(clock, lambda: None, rest=0)
 
 
+async def wait_at_most(event: asyncio.Event, seconds: float | None) -> None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()
+
+
 async def repeat(
     step: Callable[[], Awaitable[float | None]], due: asyncio.Event, after_failure: Callable[[], None] = lambda: None
 ) -> None:
@@ -62,5 +68,4 @@ async def repeat(
             log.exception("work in the background failed")
             after_failure()
             pause = RETRY_SECONDS
-        with suppress(TimeoutError):
-            await asyncio.wait_for(due.wait(), pause)
+        await wait_at_most(due, pause)

@@ -5,7 +5,6 @@ import logging
 import random
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from typing import Generic, TypeVar
 from weakref import WeakValueDictionary
 
@@ -13,6 +12,7 @@ from prometheus_client import Counter, Histogram
 
 from pulsar_operator.admin.broker import BrokerError
 from pulsar_operator.admin.zookeeper import ZooKeeperError
+from pulsar_operator.controllers.background import wait_at_most
 from pulsar_operator.kube.client import ApiError
 from pulsar_operator.runtime.workers import WORKERS, Workers
 
@@ -76,8 +76,7 @@ class WorkQueue(Generic[Key]):
                 del self._due[key]
                 return
             await asyncio.sleep(DEBOUNCE_SECONDS)
-            with suppress(TimeoutError):
-                await asyncio.wait_for(due.wait(), (pause or 0) * random.uniform(0.8, 1))
+            await wait_at_most(due, (pause or 0) * random.uniform(0.8, 1))
 
 
 def _report(key: tuple[str, ...], error: Exception) -> None:

@@ -2,7 +2,8 @@
 
 import asyncio
 import time
-from contextlib import suppress
+
+from pulsar_operator.controllers.background import wait_at_most
 
 WORKERS = 32
 GLANCE_SECONDS = 0.1
@@ -20,8 +21,7 @@ class Workers:
     async def _stays_idle(self) -> bool:
         used = time.process_time()
         self._left.clear()
-        with suppress(TimeoutError):
-            await asyncio.wait_for(self._left.wait(), GLANCE_SECONDS)
+        await wait_at_most(self._left, GLANCE_SECONDS)
         return not self._left.is_set() and time.process_time() - used < BUSY * GLANCE_SECONDS
 
     async def __aenter__(self) -> None:
