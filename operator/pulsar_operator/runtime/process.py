@@ -1,12 +1,10 @@
 """The operator's life: stand by, lead for as long as the Lease holds, and stand by again."""
 
 import asyncio
-import gc
 import logging
 import signal
 import socket
 import uuid
-from asyncio.sslproto import SSLProtocol
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, replace
@@ -19,7 +17,7 @@ from pulsar_operator.api.names import Environment
 from pulsar_operator.controllers.cluster import RESYNC_SECONDS, ClusterController
 from pulsar_operator.controllers.declared.controller import DeclaredController
 from pulsar_operator.kube.client import PROMETHEUS_GROUP, ApiError, Kube, connected
-from pulsar_operator.runtime import health
+from pulsar_operator.runtime import health, memory
 from pulsar_operator.runtime.lease import Lease
 from pulsar_operator.runtime.listing import relist
 from pulsar_operator.runtime.queue import WorkQueue
@@ -100,6 +98,7 @@ class Operator:
                 watch(served, queue.wake, declared.catalog.note),
                 relist(self._kube, declared, served),
                 self._resync(queue, controller),
+                memory.keep_tidy(),
             )
             tasks = [group.create_task(job) for job in work]
             await lease.hold()
@@ -124,11 +123,7 @@ class Operator:
 async def serve(settings: Settings) -> None:
     loop, task = asyncio.get_running_loop(), asyncio.current_task()
     assert task
-    # asyncio gives each TLS connection a buffer of this size, which is 256 KiB by default.
-    SSLProtocol.max_size = 32 << 10
-    # The modules stay for good, and a pass makes thousands of objects that need no collector.
-    gc.freeze()
-    gc.set_threshold(20_000, 5, 5)
+    memory.tune()
     # Every pass may be in a ZooKeeper call, and name lookups need threads too.
     loop.set_default_executor(ThreadPoolExecutor(2 * WORKERS))
     for stop in (signal.SIGTERM, signal.SIGINT):

@@ -1,0 +1,27 @@
+"""Keeps the process small."""
+
+import asyncio
+import ctypes
+import gc
+import platform
+from asyncio.sslproto import SSLProtocol
+
+TIDY_SECONDS = 15
+
+
+def tune() -> None:
+    # asyncio gives each TLS connection a buffer of this size, which is 256 KiB by default.
+    SSLProtocol.max_size = 32 << 10
+    # The modules stay for good, and a pass makes thousands of objects that need no collector.
+    gc.freeze()
+    gc.set_threshold(20_000, 5, 5)
+
+
+async def keep_tidy() -> None:
+    """Closed connections are cycles of few objects and many bytes, and glibc keeps what they leave."""
+    glibc = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
+    while True:
+        await asyncio.sleep(TIDY_SECONDS)
+        gc.collect()
+        if glibc:
+            glibc.malloc_trim(0)
