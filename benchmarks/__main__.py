@@ -16,15 +16,12 @@ ALONE = ("resources", "fleet", "day", "topics")
 
 
 def table(figures: Figures) -> str:
-    def cell(value: float | None) -> str:
-        return "not in time" if value is None else shown(value)
-
     rows = []
     for title, sides in figures.items():
         ours, baselines = sides.get(OPERATOR), [(side, value) for side, value in sides.items() if side != OPERATOR]
         for side, value in baselines or [("", None)]:
             ratio = shown(ours / value) if ours is not None and value else ""
-            rows.append((title, cell(ours), side, cell(value) if side else "", ratio))
+            rows.append((title, shown(ours), side, shown(value) if side else "", ratio))
     return tabulate(rows, ("", "Operator", "Baseline", "", "Ratio"), "github", disable_numparse=True)
 
 

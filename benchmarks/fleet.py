@@ -18,19 +18,19 @@ from pathlib import Path
 import click
 import yaml
 
-from benchmarks.figures import record
+from benchmarks.figures import record, record_settled
 from lab.fleet.api_server import api_server, isolate
 from lab.fleet.clusters import DOMAIN, NODES, SimulatedCluster, eventually, names_of
 from lab.fleet.endpoints import Endpoints
 from lab.kubectl import ROOT, run
-from lab.metrics import ADMIN_WRITES, WRITES, total
+from lab.metrics import total
+from pulsar_operator.api.fields import Object
 from pulsar_operator.api.names import OPERATOR, Component
 from pulsar_operator.kube.client import connected
 
 INSTALL = ROOT / "manifests/install.yaml"
 AT_ONCE = 16
 EDITS, UNREACHABLE = 200, 20
-CPU, MEMORY = "process_cpu_seconds_total", "process_resident_memory_bytes"
 RATES = itertools.count(1000)
 
 
@@ -61,12 +61,8 @@ def highest_memory(pid: int) -> float:
 async def idle(title: str, seconds: int, pid: int) -> None:
     before = await metrics()
     await asyncio.sleep(seconds)
-    after = await metrics()
-    cpu, writes, calls = (total(after, name) - total(before, name) for name in (CPU, WRITES, ADMIN_WRITES))
-    record(f"{title}: resident memory", "MiB", total(after, MEMORY) / 2**20)
+    record_settled(title, before, await metrics(), seconds)
     record(f"{title}: highest resident memory", "MiB", highest_memory(pid))
-    record(f"{title}: CPU when settled", "cores", cpu / seconds)
-    record(f"{title}: writes when settled", "writes", writes + calls)
 
 
 async def edits(title: str, clusters: list[SimulatedCluster]) -> None:
@@ -85,7 +81,7 @@ async def for_each(clusters: list[SimulatedCluster], step: Callable[[SimulatedCl
         await asyncio.gather(*map(step, clusters[start : start + AT_ONCE]))
 
 
-async def grow(scratch: Path, clusters: list[SimulatedCluster], spec: dict[str, object]) -> None:
+async def grow(scratch: Path, clusters: list[SimulatedCluster], spec: Object) -> None:
     """The operator is off while the pods are made, or it would spend the cores on watching that."""
     await for_each(clusters, lambda cluster: cluster.declare(spec))
     with operator(scratch):
@@ -106,23 +102,27 @@ async def restart(title: str, count: int) -> None:
     record(f"{title}: from a restart until all were seen", "s", time.monotonic() - began)
 
 
-async def measure(scratch: Path, sizes: list[int], spec: dict[str, object], seconds: int) -> None:
+async def watch(scratch: Path, endpoints: Endpoints, clusters: list[SimulatedCluster], seconds: int) -> None:
+    title = f"{len(clusters)} clusters"
+    with operator(scratch) as process:
+        await restart(title, len(clusters))
+        await asyncio.sleep(seconds)
+        await idle(title, seconds, process.pid)
+        await edits(f"{title}: an edit reaches ZooKeeper", clusters)
+        endpoints.silent = set(range(UNREACHABLE))
+        await edits(f"{title}: the same, as {UNREACHABLE} others turn unreachable", clusters[UNREACHABLE:])
+        await edits(f"{title}: the same, while they stay so", clusters[UNREACHABLE:])
+        endpoints.silent = set()
+
+
+async def measure(scratch: Path, sizes: list[int], spec: Object, seconds: int) -> None:
     endpoints = Endpoints(scratch)
     await endpoints.start()
     async with connected() as kube:
         clusters = [SimulatedCluster(kube, endpoints, number) for number in range(max(sizes))]
         for earlier, count in itertools.pairwise([0, *sizes]):
-            title = f"{count} clusters"
             await grow(scratch, clusters[earlier:count], spec)
-            with operator(scratch) as process:
-                await restart(title, count)
-                await asyncio.sleep(seconds)
-                await idle(title, seconds, process.pid)
-                await edits(f"{title}: an edit reaches ZooKeeper", clusters[:count])
-                endpoints.silent = set(range(UNREACHABLE))
-                await asyncio.sleep(40)
-                await edits(f"{title}: the same, beside {UNREACHABLE} unreachable ones", clusters[UNREACHABLE:count])
-                endpoints.silent = set()
+            await watch(scratch, endpoints, clusters[:count], seconds)
 
 
 @click.command(help=__doc__)
@@ -142,7 +142,7 @@ def main(clusters: tuple[int, ...], seconds: int, autoscale: bool, home: Path | 
             json.dumps({"apiVersion": "v1", "kind": kind, "metadata": {"name": name}}) for kind, name in places
         )
         run("kubectl", "create", "--filename=-", stdin="".join(manifests))
-        asyncio.run(measure(home, sorted(clusters), {**spec}, seconds))
+        asyncio.run(measure(home, sorted(clusters), spec, seconds))
 
 
 if __name__ == "__main__":

@@ -9,15 +9,14 @@ from typing import Any
 
 import click
 
-from benchmarks.figures import record
+from benchmarks.figures import record, record_settled
 from benchmarks.rolls import client_pod, settle_with
 from benchmarks.sides import NAMESPACE, PATIENCE
 from lab.client import ClientPod
 from lab.kubectl import install_operator, kubectl, operator_metrics
-from lab.metrics import ADMIN_WRITES, WRITES, total
+from lab.metrics import CPU, total
 
 EDITS, QUIET_SECONDS = 20, 60
-CPU, MEMORY = "process_cpu_seconds_total", "process_resident_memory_bytes"
 
 
 def _resource(kind: str, name: str, **spec: Any) -> dict[str, Any]:
@@ -106,10 +105,7 @@ def main(topics: int) -> None:
         first = operator_metrics()
         time.sleep(QUIET_SECONDS)
         last = operator_metrics()
-        cores, writes, calls = (total(last, name) - total(first, name) for name in (CPU, WRITES, ADMIN_WRITES))
-        record(f"{topics} topics, settled", "cores", cores / QUIET_SECONDS)
-        record(f"{topics} topics, settled", "MiB", total(last, MEMORY) / 2**20)
-        record(f"{topics} topics, settled", "writes", writes + calls)
+        record_settled(f"{topics} topics", first, last, QUIET_SECONDS)
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ TOPICS = [f"throughput-{n}" for n in range(6)]
 WARM_UP_SECONDS, FLAT_OUT_SECONDS, STEADY_SECONDS = 20, 6, 8
 # Both sides run at once, so each is as small as a quorum of 2/2/2 allows.
 SMALL = {
-    "security": OPEN,
+    "security": OPEN | {"networkPolicy": {"enabled": False}},
     "zookeeper": {"replicas": 1},
     "bookies": {"replicas": 2},
     "brokers": {"replicas": 1},

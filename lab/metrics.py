@@ -6,6 +6,7 @@ WRITES = "pulsar_operator_kubernetes_writes_total"
 ADMIN_WRITES = "pulsar_operator_admin_writes_total"
 PASSES = "pulsar_operator_pass_seconds_count"
 BUNDLE_STEPS = "pulsar_operator_bundle_steps_total"
+CPU, MEMORY = "process_cpu_seconds_total", "process_resident_memory_bytes"
 LEADING = "pulsar_operator_leading"
 
 
