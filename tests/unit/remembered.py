@@ -9,7 +9,6 @@ from types import FunctionType
 import javaproperties
 from jwt.algorithms import ECAlgorithm
 
-from pulsar_operator.api.fields import amount
 from pulsar_operator.pki import certificates, keys
 from pulsar_operator.plan.children import contains
 from pulsar_operator.render.blueprint import digest
@@ -64,7 +63,6 @@ def _replace(patch, function, replacement):
 
 
 def remember_answers(patch):
-    _replace(patch, amount, lru_cache(typed=True)(amount))
     _replace(patch, digest, _by_equality(digest))
     _replace(patch, contains, _by_equality(_unwrapped(contains)))
     _replace(patch, keys.load, lru_cache(keys.load))

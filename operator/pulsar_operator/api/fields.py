@@ -2,6 +2,7 @@
 
 from datetime import datetime, timedelta
 from decimal import Decimal
+from functools import lru_cache
 from typing import Annotated, Any, Self
 
 import durationpy
@@ -45,6 +46,7 @@ def keyed_by(name: str) -> Any:
     return Field(json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": [name]})
 
 
+@lru_cache(maxsize=1024, typed=True)
 def amount(quantity: str | float) -> Decimal:
     # It takes half a second to import, which most commands of the plugin need not pay.
     from kubernetes.utils import parse_quantity

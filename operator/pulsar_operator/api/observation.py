@@ -4,6 +4,7 @@ import base64
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cached_property
 
 from pulsar_operator.api.declared import ClusterKey
 from pulsar_operator.api.fields import Object
@@ -129,7 +130,7 @@ class Observation:
         meta = self.resource["metadata"]
         return Names(meta["name"], meta["namespace"], self.environment.dns_domain)
 
-    @property
+    @cached_property
     def status(self) -> ClusterStatus:
         # A newer operator may have added fields.
         return ClusterStatus.model_validate(self.resource.get("status", {}), extra="ignore")

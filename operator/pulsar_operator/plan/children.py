@@ -20,6 +20,8 @@ _KEYS = MERGE_KEYS | {"ownerReferences": "uid"}
 
 def contains(live: Any, wanted: Any, field: str = "") -> bool:
     """Whether `live` says all that `wanted` does. The API server adds defaults, drops empties and respells amounts."""
+    if live == wanted:
+        return True
     if live is None:
         return not wanted
     if isinstance(wanted, dict) and isinstance(live, dict) and field not in _EXACT:
@@ -31,10 +33,10 @@ def contains(live: Any, wanted: Any, field: str = "") -> bool:
             by_key = {item.get(key): item for item in live}
             return all(contains(by_key.get(item[key]), item) for item in wanted)
         return len(live) == len(wanted) and all(map(contains, live, wanted))
-    if live != wanted and isinstance(live, str) and isinstance(wanted, str | int | float) and _is_amount(field):
+    if isinstance(live, str) and isinstance(wanted, str | int | float) and _is_amount(field):
         with suppress(ValueError):
             return amount(live) == amount(wanted)
-    return bool(live == wanted)
+    return False
 
 
 def _is_amount(field: str) -> bool:
