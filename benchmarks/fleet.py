@@ -31,6 +31,8 @@ from pulsar_operator.kube.client import connected
 INSTALL = ROOT / "manifests/install.yaml"
 AT_ONCE = 16
 EDITS, UNREACHABLE = 200, 20
+# Each cluster then has a pass within the 300 s that follow, so they cost no less than later ones.
+SETTLING_SECONDS = 120
 RATES = itertools.count(1000)
 
 
@@ -106,7 +108,7 @@ async def watch(scratch: Path, endpoints: Endpoints, clusters: list[SimulatedClu
     title = f"{len(clusters)} clusters"
     with operator(scratch) as process:
         await restart(title, len(clusters))
-        await asyncio.sleep(seconds)
+        await asyncio.sleep(SETTLING_SECONDS)
         await idle(title, seconds, process.pid)
         await edits(f"{title}: an edit reaches ZooKeeper", clusters)
         endpoints.silent = set(range(UNREACHABLE))
@@ -127,7 +129,7 @@ async def measure(scratch: Path, sizes: list[int], spec: Object, seconds: int) -
 
 @click.command(help=__doc__)
 @click.option("--clusters", multiple=True, default=[200], show_default=True, type=click.IntRange(2 * UNREACHABLE, 4000))
-@click.option("--seconds", default=300, show_default=True, help="How long the operator settles, and is then watched.")
+@click.option("--seconds", default=300, show_default=True, help="How long the settled operator is watched.")
 @click.option("--autoscale", is_flag=True, help="Give every cluster an autoscaler.")
 @click.option("--home", type=Path, hidden=True)
 def main(clusters: tuple[int, ...], seconds: int, autoscale: bool, home: Path | None) -> None:
