@@ -31,8 +31,8 @@ from pulsar_operator.kube.client import connected
 INSTALL = ROOT / "manifests/install.yaml"
 AT_ONCE = 16
 EDITS, UNREACHABLE = 200, 20
-# Each cluster then has a pass within the 300 s that follow, so they cost no less than later ones.
-SETTLING_SECONDS = 120
+# Until then, passes are more frequent.
+SETTLING_SECONDS = 180
 RATES = itertools.count(1000)
 
 
@@ -129,7 +129,7 @@ async def measure(scratch: Path, sizes: list[int], spec: Object, seconds: int) -
 
 @click.command(help=__doc__)
 @click.option("--clusters", multiple=True, default=[200], show_default=True, type=click.IntRange(2 * UNREACHABLE, 4000))
-@click.option("--seconds", default=300, show_default=True, help="How long the settled operator is watched.")
+@click.option("--seconds", default=600, show_default=True, help="How long to watch; 200 clusters rest for 600 s.")
 @click.option("--autoscale", is_flag=True, help="Give every cluster an autoscaler.")
 @click.option("--home", type=Path, hidden=True)
 def main(clusters: tuple[int, ...], seconds: int, autoscale: bool, home: Path | None) -> None:

@@ -47,3 +47,14 @@ def test_a_crowd_of_calm_clusters_slows_no_reading_of_an_eager_one():
     for reader in readers[2:]:
         pace.leave(reader)
     assert pace.pause(readers[1], False, 5) == 5
+
+
+async def test_a_listing_finds_an_edit_only_until_a_pass_has_seen_it(world):
+    def is_missed():
+        resource = world.kube.objects["PulsarCluster", KEY[1]]
+        return world.controller.has_missed(KEY, resource["metadata"]["resourceVersion"])
+
+    world.declare({"brokers": {"config": {"dispatchThrottlingRateInMsg": 1000}}})
+    assert is_missed()
+    await world.settle()
+    assert not is_missed()

@@ -1,5 +1,4 @@
 import asyncio
-import time
 from collections import Counter
 
 import pytest
@@ -77,26 +76,24 @@ async def test_slow_resources_take_no_worker_from_quick_ones(run, monkeypatch):
         await asyncio.sleep(0.02)
         return 0.001
 
-    monkeypatch.setattr(workers, "WORKERS", 1)
-    queue = run(reconcile, while_busy=1)
+    monkeypatch.setattr(queue_module, "WORKERS", 1)
+    queue = run(reconcile, working=1)
     queue.add(("slow",))
     await hanging.wait()
     queue.add(("quick",))
     await asyncio.wait_for(served.wait(), 30)
 
 
-@pytest.mark.parametrize(("cpu", "at_once"), [(time.monotonic, 2), (lambda: 0, 5)], ids=["busy", "idle"])
-async def test_passes_that_only_wait_let_others_start_up_to_a_limit(run, monkeypatch, cpu, at_once):
-    monkeypatch.setattr(workers, "WORKERS", 5)
-    monkeypatch.setattr(workers, "GLANCE_SECONDS", 0.001)
-    monkeypatch.setattr(time, "process_time", cpu)
+@pytest.mark.parametrize(("seconds", "at_once"), [(3600, 2), (0.001, 4)], ids=["working", "waiting"])
+async def test_passes_that_only_wait_let_others_start_up_to_a_limit(run, monkeypatch, seconds, at_once):
+    monkeypatch.setattr(workers, "WORKING_SECONDS", seconds)
     started, answered = asyncio.Queue(), asyncio.Event()
 
     async def reconcile(key):
         started.put_nowait(key)
         await answered.wait()
 
-    queue = run(reconcile, while_busy=2)
+    queue = run(reconcile, working=2)
     for number in range(9):
         queue.add((str(number),))
     async with asyncio.timeout(30):
@@ -105,6 +102,23 @@ async def test_passes_that_only_wait_let_others_start_up_to_a_limit(run, monkeyp
         assert started.empty()
         answered.set()
         assert len(first | {await started.get() for _ in range(9 - at_once)}) == 9
+
+
+async def test_an_event_does_not_wait_for_routine_passes(run, monkeypatch):
+    monkeypatch.setattr(queue_module, "WORKERS", 1)
+    started = asyncio.Queue()
+
+    async def reconcile(key):
+        started.put_nowait(key)
+        return 3600 if key == ("edited",) else await asyncio.Future()
+
+    queue = run(reconcile, working=1)
+    async with asyncio.timeout(30):
+        for key in (("edited",), ("routine",)):
+            queue.add(key)
+            assert await started.get() == key
+        queue.wake(("edited",))
+        assert await started.get() == ("edited",)
 
 
 @pytest.mark.parametrize("ticks", range(4))

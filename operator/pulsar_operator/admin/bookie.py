@@ -54,10 +54,17 @@ def sample_of(text: str) -> BookieSample:
     )
 
 
-async def _call(method: str, ip: str, path: str, body: object = None, port: int = HTTP_PORT) -> str:
+async def _call(
+    method: str,
+    ip: str,
+    path: str,
+    body: object = None,
+    port: int = HTTP_PORT,
+    session: aiohttp.ClientSession | None = None,
+) -> str:
     url = URL.build(scheme="http", host=ip, port=port, path=path)
     try:
-        async with aiohttp.request(
+        async with (session or aiohttp).request(
             method, url, json=body, timeout=TIMEOUT, allow_redirects=False, raise_for_status=True
         ) as answer:
             return await answer.text()
@@ -65,10 +72,10 @@ async def _call(method: str, ip: str, path: str, body: object = None, port: int 
         raise BookieError(f"the bookie at {ip} did not answer {path}: {type(error).__name__}") from None
 
 
-async def sample(ip: str, port: int = HTTP_PORT) -> BookieSample | None:
+async def sample(ip: str, port: int = HTTP_PORT, session: aiohttp.ClientSession | None = None) -> BookieSample | None:
     """Its own view of its requests. A broker's would include the time that it waited for its CPU."""
     try:
-        return sample_of(await _call("GET", ip, "/metrics", port=port))
+        return sample_of(await _call("GET", ip, "/metrics", port=port, session=session))
     except (BookieError, ValueError):
         return None
 

@@ -4,6 +4,7 @@ import asyncio
 import ssl
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from http import HTTPStatus
 from typing import Self, TypeVar
 from urllib.parse import quote
@@ -81,10 +82,14 @@ class BrokerApi:
 
     def __init__(self, connection: Mapping[str, bytes], tunnels: Mapping[str, int] | None = None) -> None:
         """`tunnels` has the local port that leads to each pod's address, for a caller outside Kubernetes."""
-        self._tunnels, self._session = tunnels, aiohttp.ClientSession(headers={"Content-Type": "application/json"})
+        self._tunnels = tunnels
         self._ids: dict[str, str] = {}
         self._owners: dict[str, str] = {}
         self.use(connection)
+
+    @cached_property
+    def _session(self) -> aiohttp.ClientSession:
+        return aiohttp.ClientSession(headers={"Content-Type": "application/json"})
 
     def use(self, connection: Mapping[str, bytes]) -> None:
         self._service = URL(connection.get("webServiceUrl", b"").decode())

@@ -2,12 +2,15 @@
 
 import asyncio
 
+import aiohttp
+
 from pulsar_operator.admin import bookie, broker, zookeeper
 from pulsar_operator.admin.brokers import Brokers
 from pulsar_operator.admin.canary import Canary
 from pulsar_operator.admin.resources import Resources
 from pulsar_operator.admin.topics import Topics
 from pulsar_operator.api.observation import Verdict
+from pulsar_operator.api.stats import BookieSample
 
 ISOLATION_TIMEOUT_SECONDS = 3
 
@@ -33,10 +36,19 @@ class Pulsar:
     topics = Topics
     resources = Resources
     canary = Canary
-    bookie_sample = staticmethod(bookie.sample)
     disk_use = staticmethod(bookie.disk_use)
     set_read_only = staticmethod(bookie.set_read_only)
     is_compacting = staticmethod(bookie.is_compacting)
     set_compacting = staticmethod(bookie.set_compacting)
     recovery_hold = zookeeper.RecoveryHold
     is_unreachable = staticmethod(is_unreachable)
+
+    def __init__(self) -> None:
+        # Samples are most of a settled operator's work, and a session for each would add a third to it.
+        self._session = aiohttp.ClientSession(connector=aiohttp.TCPConnector(force_close=True, limit=0))
+
+    async def bookie_sample(self, ip: str) -> BookieSample | None:
+        return await bookie.sample(ip, session=self._session)
+
+    async def aclose(self) -> None:
+        await self._session.close()

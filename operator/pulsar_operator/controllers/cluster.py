@@ -45,7 +45,7 @@ def _pause(status: ClusterStatus, seconds_unchanged: float, longest: float) -> f
     reconciling = status.condition("Reconciling")
     if reconciling and reconciling.status == "True":
         return min(1 + seconds_unchanged / 20, RESYNC_SECONDS)
-    return max(RESYNC_SECONDS, min(2 * seconds_unchanged, longest))
+    return max(RESYNC_SECONDS, min(4 * seconds_unchanged, longest))
 
 
 @dataclass
@@ -58,6 +58,8 @@ class Memory:
     guard: GuardWatch
     lookout: Lookout
     watching: list[asyncio.Task[None]]
+    version: str = ""
+    """Of the resource, as the last pass read it."""
     history: History | None = None
     applied: dict[tuple[str, str], str] = field(default_factory=dict)
     last_change: float = field(default_factory=time.monotonic)
@@ -111,6 +113,9 @@ class ClusterController:
         if forgotten := self.memories.pop(key, None):
             forgotten.stop()
         CLUSTER_METRICS.forget(key)
+
+    def has_missed(self, key: ClusterKey, version: str) -> bool:
+        return key in self.memories and self.memories[key].version != version
 
     def stop(self) -> None:
         """Another operator may be taking over, so nothing may go on in the background."""
@@ -168,6 +173,7 @@ class ClusterController:
             return None
         CLUSTER.set("/".join(key))
         memory = self._memory(key)
+        memory.version = resource["metadata"]["resourceVersion"]
         memory.lookout.stop()
         seen, plan = await self._plan(memory, resource)
 

@@ -6,7 +6,7 @@ import signal
 import socket
 import uuid
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack, aclosing, suppress
 from dataclasses import dataclass, replace
 
 from prometheus_client import Gauge
@@ -20,12 +20,11 @@ from pulsar_operator.kube.client import PROMETHEUS_GROUP, ApiError, Kube, connec
 from pulsar_operator.runtime import health, memory
 from pulsar_operator.runtime.lease import Lease
 from pulsar_operator.runtime.listing import relist
-from pulsar_operator.runtime.queue import WorkQueue
+from pulsar_operator.runtime.queue import WORKERS, WorkQueue
 from pulsar_operator.runtime.watches import watch
-from pulsar_operator.runtime.workers import WORKERS
 
 log = logging.getLogger(__name__)
-CLUSTERS_AT_ONCE = 4
+CLUSTERS_AT_ONCE = 3
 LEADING = Gauge("pulsar_operator_leading", "Whether this process holds the Lease")
 
 
@@ -72,24 +71,23 @@ class Operator:
         )
 
     async def _resync(self, queue: WorkQueue[ClusterKey], controller: ClusterController) -> None:
-        versions: dict[ClusterKey, str] = {}
         while True:
             with suppress(ApiError):
                 has_prometheus = await self._kube.serves_group(PROMETHEUS_GROUP)
                 controller.environment = replace(controller.environment, has_prometheus=has_prometheus)
             with suppress(ApiError):
-                earlier, versions = versions, await self._clusters()
-                for key, version in versions.items():
-                    (queue.add if earlier.get(key, version) == version else queue.wake)(key)
+                for key, version in (await self._clusters()).items():
+                    (queue.wake if controller.has_missed(key, version) else queue.add)(key)
             await asyncio.sleep(RESYNC_SECONDS)
 
     async def _lead(self, lease: Lease, environment: Environment) -> None:
         queue, declared_queue = WorkQueue[ClusterKey](CLUSTERS_AT_ONCE), WorkQueue[ResourceKey]()
         served = self._settings.watch_namespaces
-        controller = ClusterController(self._kube, Pulsar(), environment, queue.wake)
-        declared = DeclaredController(self._kube, Pulsar(), served, declared_queue.wake, queue.wake)
+        pulsar = Pulsar()
+        controller = ClusterController(self._kube, pulsar, environment, queue.wake)
+        declared = DeclaredController(self._kube, pulsar, served, declared_queue.wake, queue.wake)
         controller.tell, declared_queue.lane = declared.follow, declared.lane
-        async with AsyncExitStack() as stack, asyncio.TaskGroup() as group:
+        async with aclosing(pulsar), AsyncExitStack() as stack, asyncio.TaskGroup() as group:
             stack.callback(controller.stop)
             stack.callback(declared.stop)
             work = (
@@ -125,7 +123,7 @@ async def serve(settings: Settings) -> None:
     assert task
     memory.tune()
     # Every pass may be in a ZooKeeper call, and name lookups need threads too.
-    loop.set_default_executor(ThreadPoolExecutor(2 * WORKERS))
+    loop.set_default_executor(ThreadPoolExecutor(4 * WORKERS))
     for stop in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(stop, task.cancel)
     with suppress(asyncio.CancelledError):

@@ -14,12 +14,13 @@ from pulsar_operator.admin.broker import BrokerError
 from pulsar_operator.admin.zookeeper import ZooKeeperError
 from pulsar_operator.controllers.background import wait_at_most
 from pulsar_operator.kube.client import ApiError
-from pulsar_operator.runtime.workers import WORKERS, Workers
+from pulsar_operator.runtime.workers import Workers
 
 log = logging.getLogger(__name__)
 PASSES = Histogram("pulsar_operator_pass_seconds", "How long a pass over one resource took")
 FAILURES = Counter("pulsar_operator_pass_failures", "Passes that ended in an error")
 
+WORKERS = 32
 SLOW_SECONDS = 2
 PASS_TIMEOUT_SECONDS = 60
 MAX_BACKOFF_SECONDS = 30
@@ -31,13 +32,13 @@ Key = TypeVar("Key", bound=tuple[str, ...])
 
 
 class WorkQueue(Generic[Key]):
-    def __init__(self, while_busy: int = WORKERS) -> None:
-        self._while_busy = while_busy
+    def __init__(self, working: int = WORKERS) -> None:
+        self._working = working
         self._due: dict[Key, asyncio.Event] = {}
         self._new: asyncio.Queue[Key] = asyncio.Queue()
         self._workers = WeakValueDictionary[object, Workers]()
         self.lane: Callable[[Key], object] = lambda _: None
-        """Each lane has workers of its own, and others for resources whose last pass was slow."""
+        """Each lane has its own workers: for events, for routine passes, and for resources whose last pass was slow."""
 
     def wake(self, key: Key) -> None:
         if key in self._due:
@@ -55,12 +56,18 @@ class WorkQueue(Generic[Key]):
             while True:
                 loops.create_task(self._serve(await self._new.get(), reconcile))
 
+    def _workers_for(self, key: Key, last_took: float) -> Workers:
+        # After a start, every resource has events.
+        is_woken = bool(last_took) and self._due[key].is_set()
+        kind = "slow" if last_took > SLOW_SECONDS else "woken" if is_woken else "routine"
+        most = min(2 * self._working, WORKERS) if kind == "routine" else WORKERS
+        return self._workers.setdefault((self.lane(key), kind), Workers(self._working, most))
+
     async def _serve(self, key: Key, reconcile: Callable[[Key], Awaitable[float | None]]) -> None:
         due, backoff, took = self._due[key], DEBOUNCE_SECONDS, 0.0
         while True:
             try:
-                workers = self._workers.setdefault((self.lane(key), took > SLOW_SECONDS), Workers(self._while_busy))
-                async with workers, asyncio.timeout(PASS_TIMEOUT_SECONDS):
+                async with self._workers_for(key, took).turn(), asyncio.timeout(PASS_TIMEOUT_SECONDS):
                     due.clear()
                     started = time.monotonic()
                     try:

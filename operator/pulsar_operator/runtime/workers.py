@@ -1,36 +1,23 @@
 """How many passes run at once."""
 
 import asyncio
-import time
+from collections.abc import AsyncIterator
+from contextlib import ExitStack, asynccontextmanager
 
-from pulsar_operator.controllers.background import wait_at_most
-
-WORKERS = 32
-GLANCE_SECONDS = 0.1
-BUSY = 0.3
-"""Of one core."""
+WORKING_SECONDS = 0.4
 
 
 class Workers:
-    """While the process is busy, more passes would only hold more memory. While they wait, others may start."""
+    """More working passes would only hold more memory. One that takes longer is waiting, and lets another start."""
 
-    def __init__(self, while_busy: int) -> None:
-        self._while_busy, self._running = while_busy, 0
-        self._line, self._left = asyncio.Lock(), asyncio.Event()
+    def __init__(self, working: int, most: int) -> None:
+        self._all, self._working = asyncio.Semaphore(most), asyncio.Semaphore(working)
 
-    async def _stays_idle(self) -> bool:
-        used = time.process_time()
-        self._left.clear()
-        await wait_at_most(self._left, GLANCE_SECONDS)
-        return not self._left.is_set() and time.process_time() - used < BUSY * GLANCE_SECONDS
-
-    async def __aenter__(self) -> None:
-        async with self._line:
-            while self._running >= self._while_busy:
-                if await self._stays_idle() and self._running < WORKERS:
-                    break
-            self._running += 1
-
-    async def __aexit__(self, *_: object) -> None:
-        self._running -= 1
-        self._left.set()
+    @asynccontextmanager
+    async def turn(self) -> AsyncIterator[None]:
+        async with self._all:
+            await self._working.acquire()
+            with ExitStack() as place:
+                place.callback(self._working.release)
+                place.callback(asyncio.get_running_loop().call_later(WORKING_SECONDS, place.close).cancel)
+                yield
