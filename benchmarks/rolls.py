@@ -18,10 +18,10 @@ OPEN = {feature: {"enabled": False} for feature in ("tls", "authentication")}
 
 
 @contextmanager
-def client_pod() -> Iterator[ClientPod]:
+def client_pod(cpu: str = "0") -> Iterator[ClientPod]:
     create_namespace(NAMESPACE, pod_security="privileged")
     try:
-        yield ClientPod(NAMESPACE)
+        yield ClientPod(NAMESPACE, cpu)
     finally:
         delete_namespace(NAMESPACE)
 

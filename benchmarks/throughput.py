@@ -16,7 +16,7 @@ from lab.kubectl import install_operator
 # Each size, and a steady rate that leaves both sides room.
 CASES = {"100 B": (100, 1000), "10 KB": (10_000, 500), "1 MB": (1_000_000, 20)}
 TOPICS = [f"throughput-{n}" for n in range(6)]
-WARM_UP_SECONDS, FLAT_OUT_SECONDS, STEADY_SECONDS = 20, 6, 8
+WARM_UP_SECONDS, FLAT_OUT_SECONDS, STEADY_SECONDS = 40, 6, 8
 # Both sides run at once, so each is as small as a quorum of 2/2/2 allows.
 SMALL = {
     "security": OPEN | {"networkPolicy": {"enabled": False}},
@@ -60,10 +60,11 @@ class Side:
 
 @click.command(help=__doc__)
 @chart_option
-@click.option("--rounds", default=3, show_default=True)
+@click.option("--rounds", default=5, show_default=True)
 def main(chart: Path | None, rounds: int) -> None:
     install_operator()
-    with client_pod() as client:
+    # Without a request, it would starve whenever a side's pod on its node is busy.
+    with client_pod(cpu="500m") as client:
         sides = {CHART: Side(client, install_with_chart(chart, "apache", **TUNED))} if chart else {}
         sides[OPERATOR] = Side(client, settle_with(**SMALL))
         for side in sides.values():

@@ -16,12 +16,13 @@ def admin_secret(namespace: str, cluster: str) -> dict[str, str]:
 
 
 class ClientPod:
-    def __init__(self, namespace: str) -> None:
+    def __init__(self, namespace: str, cpu: str = "0") -> None:
         self.namespace = namespace
         container = {
             "name": "client",
             "image": pulsar_image(),
             "command": ["sleep", "86400"],
+            "resources": {"requests": {"cpu": cpu}},
             "securityContext": {
                 "runAsNonRoot": True,
                 "allowPrivilegeEscalation": False,
