@@ -1,4 +1,5 @@
 import asyncio
+import time
 from collections import Counter
 
 import pytest
@@ -84,9 +85,10 @@ async def test_slow_resources_take_no_worker_from_quick_ones(run, monkeypatch):
     await asyncio.wait_for(served.wait(), 30)
 
 
-@pytest.mark.parametrize(("seconds", "at_once"), [(3600, 2), (0.001, 4)], ids=["working", "waiting"])
-async def test_passes_that_only_wait_let_others_start_up_to_a_limit(run, monkeypatch, seconds, at_once):
-    monkeypatch.setattr(workers, "WORKING_SECONDS", seconds)
+@pytest.mark.parametrize(("cpu", "at_once"), [(lambda: 10 * time.monotonic(), 2), (lambda: 0, 4)], ids=["busy", "idle"])
+async def test_passes_that_only_wait_let_others_start_up_to_a_limit(run, monkeypatch, cpu, at_once):
+    monkeypatch.setattr(workers, "WORKING_SECONDS", 0.001)
+    monkeypatch.setattr(time, "process_time", cpu)
     started, answered = asyncio.Queue(), asyncio.Event()
 
     async def reconcile(key):

@@ -18,9 +18,9 @@ _ADD, _READ = "bookkeeper_server_ADD_ENTRY", "bookkeeper_server_READ_ENTRY"
 _COMPACTION = "/api/v1/bookie/gc/suspend_compaction"
 # Of some 1,500 lines. Parsing them all would cost twenty times as much.
 _WANTED = re.compile(
-    rf"\n((?:(?:{_ADD}|{_READ})_(?:count|sum|IN_PROGRESS|BLOCKED)|bookie_WRITE_BYTES|bookie_throttled_write_requests"
-    r"|bookie_journal_JOURNAL_MEMORY_\w+|jvm_memory_direct_bytes_\w+|bookie_ledger_dir_\w+_usage)[{ ].*"
-    r'|bookie_journal_JOURNAL_SYNC{success="true",quantile="0.99".*)'
+    r"\n((?:bookkeeper_server_(?:ADD|READ)_ENTRY_(?:count|sum|IN_PROGRESS|BLOCKED)|jvm_memory_direct_bytes_\w+"
+    r"|bookie_(?:WRITE_BYTES|throttled_write_requests|journal_JOURNAL_MEMORY_\w+|ledger_dir_\w+_usage"
+    r'|journal_JOURNAL_SYNC(?={success="true",quantile="0.99")))[{ ].*)'
 )
 
 

@@ -80,6 +80,8 @@ def topic_path(topic: str) -> str:
 class BrokerApi:
     """Calls go to one pod's address and never follow a redirect, so the token reaches only the cluster's own pods."""
 
+    KEEP_ALIVE_SECONDS = 15
+
     def __init__(self, connection: Mapping[str, bytes], tunnels: Mapping[str, int] | None = None) -> None:
         """`tunnels` has the local port that leads to each pod's address, for a caller outside Kubernetes."""
         self._tunnels = tunnels
@@ -89,7 +91,8 @@ class BrokerApi:
 
     @cached_property
     def _session(self) -> aiohttp.ClientSession:
-        return aiohttp.ClientSession(headers={"Content-Type": "application/json"})
+        connector = aiohttp.TCPConnector(keepalive_timeout=self.KEEP_ALIVE_SECONDS)
+        return aiohttp.ClientSession(connector=connector, headers={"Content-Type": "application/json"})
 
     def use(self, connection: Mapping[str, bytes]) -> None:
         self._service = URL(connection.get("webServiceUrl", b"").decode())

@@ -31,6 +31,8 @@ def subscription_of(name: str) -> str:
 
 
 class Resources(Topics):
+    # Calls come in bursts, and after a start every cluster has one.
+    KEEP_ALIVE_SECONDS = 2
     brokers: Sequence[str] = ()
     """The addresses to call."""
 
