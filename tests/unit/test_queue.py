@@ -1,6 +1,7 @@
 import asyncio
 import time
 from collections import Counter
+from contextlib import suppress
 
 import pytest
 
@@ -8,6 +9,7 @@ from pulsar_operator.controllers.background import repeat
 from pulsar_operator.runtime import queue as queue_module
 from pulsar_operator.runtime import workers
 from pulsar_operator.runtime.queue import WorkQueue
+from pulsar_operator.runtime.tasks import ending_new_tasks
 
 
 @pytest.fixture
@@ -141,3 +143,19 @@ async def test_an_event_as_the_lease_is_lost_keeps_nothing_running(monkeypatch, 
     for task in tasks:
         task.cancel()
     assert not (await asyncio.wait(tasks, timeout=10))[1]
+
+
+async def test_a_pass_that_swallows_its_cancellation_still_ends_with_the_lease():
+    queue, begun, earlier = WorkQueue(), asyncio.Event(), asyncio.all_tasks()
+
+    async def reconcile(key):
+        begun.set()
+        with suppress(asyncio.CancelledError):
+            await asyncio.Future()
+        return 3600
+
+    async with asyncio.timeout(30), ending_new_tasks():
+        running = asyncio.create_task(queue.run(reconcile))
+        queue.add(("a",))
+        await begun.wait()
+    assert (running.cancelled(), asyncio.all_tasks()) == (True, earlier)

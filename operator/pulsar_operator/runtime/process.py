@@ -21,6 +21,7 @@ from pulsar_operator.runtime import health, memory
 from pulsar_operator.runtime.lease import Lease
 from pulsar_operator.runtime.listing import relist
 from pulsar_operator.runtime.queue import WORKERS, WorkQueue
+from pulsar_operator.runtime.tasks import ending_new_tasks
 from pulsar_operator.runtime.watches import watch
 
 log = logging.getLogger(__name__)
@@ -87,7 +88,7 @@ class Operator:
         controller = ClusterController(self._kube, pulsar, environment, queue.wake)
         declared = DeclaredController(self._kube, pulsar, served, declared_queue.wake, queue.wake)
         controller.tell, declared_queue.lane = declared.follow, declared.lane
-        async with aclosing(pulsar), AsyncExitStack() as stack, asyncio.TaskGroup() as group:
+        async with aclosing(pulsar), AsyncExitStack() as stack, asyncio.TaskGroup() as group, ending_new_tasks():
             stack.callback(controller.stop)
             stack.callback(declared.stop)
             work = (
@@ -98,10 +99,9 @@ class Operator:
                 self._resync(queue, controller),
                 memory.keep_tidy(),
             )
-            tasks = [group.create_task(job) for job in work]
+            for job in work:
+                group.create_task(job)
             await lease.hold()
-            for task in tasks:
-                task.cancel()
 
     async def run(self) -> None:
         environment = await self._environment()
